@@ -1,0 +1,1 @@
+"""Wiring, and everything that touches the outside."""

@@ -1,0 +1,118 @@
+"""The one loop behind webhooks, triggers, pipes and move tasks: lease a batch, hand it over.
+
+The handler settles each entry through the store: it removes it, ships it elsewhere, or extends
+it to the time of its retry. What it leaves alone returns when the lease runs out, so a crash
+loses nothing and a poison message reaches the dead-letter queue.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import structlog
+
+from fanq.broker.node import Node
+from fanq.core.call import Call
+from fanq.core.clock import SECOND, Millis
+from fanq.core.errors import ApiError
+from fanq.queues import errors
+from fanq.queues.message import Entry
+from fanq.queues.queue import Queue
+
+log = structlog.get_logger()
+
+
+@dataclass(kw_only=True)
+class Pump:
+    node: Node
+    source_arn: str
+    call: Call
+    """On whose behalf messages are received."""
+    handle: Callable[[Queue, list[Entry]], Awaitable[None]]
+    batch_size: int = 1
+    batch_bytes: int = 6 * 2**20
+    """A batch stops growing once it is this large."""
+    window: Millis = 0
+    """How long a batch that is not full waits for more."""
+    concurrency: int = 1
+    per_second: float | None = None
+    visibility: Millis | None = None
+    """None takes the queue's visibility timeout."""
+    dead_letters: bool = True
+    """Whether the queue's redrive policy applies to these leases."""
+
+    async def run(self) -> None:
+        """Pump until cancelled. Raises if the queue is gone or cannot be read."""
+        jobs = self.node.jobs
+        running: set[asyncio.Task[None]] = set()
+        next_batch_at = 0.0
+        try:
+            while True:
+                if next_batch_at > self.node.clock.now():
+                    await jobs.sleep_until(int(next_batch_at))
+                while len(running) >= self.concurrency:
+                    with jobs.parked():
+                        await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                queue, batch = await self._gather()
+                if self.per_second:
+                    # Lateness of up to one interval is made up, so that the average holds.
+                    interval = len(batch) * SECOND / self.per_second
+                    now = self.node.clock.now()
+                    next_batch_at = (now if now > next_batch_at + interval else next_batch_at)
+                    next_batch_at += interval
+                task = jobs.spawn(self._hand_over(queue, batch))
+                running.add(task)
+                task.add_done_callback(running.discard)
+        finally:
+            for task in running:
+                task.cancel()
+
+    async def _gather(self) -> tuple[Queue, list[Entry]]:
+        batch: list[Entry] = []
+        sequences: set[int] = set()
+        size = 0
+        closes_at: Millis | None = None
+        while True:
+            queue = self.node.catalog.get(Queue, self.source_arn)
+            if queue is None:
+                raise errors.no_such_queue()
+            # Leases are small enough that a batch of large messages stays near `batch_bytes`.
+            count = min(self.batch_size - len(batch), 10)
+            entries = await self.node.sqs.lease(
+                self.call, queue, count, self.visibility, dead_letters=self.dead_letters
+            )
+            for entry in entries:
+                if entry.sequence in sequences:  # its lease ran out while the batch waited
+                    return queue, [entry if e.sequence == entry.sequence else e for e in batch]
+                sequences.add(entry.sequence)
+                batch.append(entry)
+                size += entry.message.size
+            if len(batch) >= self.batch_size or size >= self.batch_bytes:
+                return queue, batch
+            now = self.node.clock.now()
+            if batch and closes_at is None:
+                closes_at = now + self.window
+            if not entries:
+                if closes_at is not None and now >= closes_at:
+                    return queue, batch
+                await self._wait(queue, closes_at)
+
+    async def _wait(self, queue: Queue, until: Millis | None) -> None:
+        """Sleep until the queue may have something, or until a time on the clock."""
+        with self.node.jobs.parked():
+            if until is None:
+                await self.node.store.wait(queue, None)
+                return
+            waiting = asyncio.ensure_future(self.node.store.wait(queue, None))
+            timer = self.node.clock.call_at(until, waiting.cancel)
+            try:
+                await asyncio.wait([waiting])
+            finally:
+                timer.cancel()
+                waiting.cancel()
+
+    async def _hand_over(self, queue: Queue, batch: list[Entry]) -> None:
+        try:
+            await self.handle(queue, batch)
+        except ApiError as error:
+            log.warning("batch left for a retry", queue=queue.arn, reason=error.message)

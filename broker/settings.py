@@ -1,0 +1,60 @@
+"""The server's settings. Each is an option of `fanq serve`, a FANQ_* variable and a config key."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=1)]
+
+
+def about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    host: Annotated[str, about("Address to listen on.")] = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535), about("Port to listen on; 0 picks one.")] = 4566
+
+    data_dir: Annotated[str, about("Folder of the embedded store.")] = "fanq-data"
+    memory: Annotated[bool, about("Keep nothing on disk.")] = False
+    store: Annotated[str | None, about("A postgresql:// URL, for several nodes.")] = None
+    key_file: Annotated[str | None, about("Encryption key; by default in the data folder.")] = None
+    max_stored_bytes: Annotated[Count | None, about("Refuse messages beyond this size.")] = None
+
+    region: Annotated[str, about("Region of unsigned calls and declared resources.")] = "us-east-1"
+    public_url: Annotated[str | None, about("Base of queue URLs.")] = None
+    url_style: Annotated[
+        Literal["plain", "regional"], about("'regional' puts sqs.<region>. before the host.")
+    ] = "plain"
+    callback_url: Annotated[
+        str | None, about("Base of SubscribeURL, UnsubscribeURL and SigningCertURL.")
+    ] = None
+
+    access_key_id: Annotated[str | None, about("The administrator's access key.")] = None
+    secret_access_key: Annotated[str | None, about("The administrator's secret key.")] = None
+    allow_anonymous: Annotated[bool, about("Listen beyond loopback with no access keys.")] = False
+    allow_host: Annotated[tuple[str, ...], about("Further Host names to accept.")] = ()
+    allow_outbound: Annotated[
+        tuple[str, ...], about("Private ranges that webhooks may reach once keys exist.")
+    ] = ()
+    trusted_proxy: Annotated[
+        tuple[str, ...], about("Ranges whose X-Forwarded-* headers count.")
+    ] = ()
+    tls_cert: Annotated[str | None, about("Serve HTTPS with this certificate chain.")] = None
+    tls_key: Annotated[str | None, about("Private key of the certificate.")] = None
+    tls_self_signed: Annotated[bool, about("Serve HTTPS with a generated certificate.")] = False
+
+    policies: Annotated[
+        Literal["enforce", "warn"], about("'warn' delivers what a queue policy denies, and logs.")
+    ] = "enforce"
+    sign_queue_envelopes: Annotated[bool, about("Sign envelopes that go to queues.")] = True
+    cooldown: Annotated[
+        int, Meta(ge=0), about("Seconds between purges, and before a queue's name is reused.")
+    ] = 60
+    max_in_flight: Annotated[Count, about("Messages in flight per queue.")] = 120_000
+    max_filter_policies: Annotated[Count, about("Filter policies per topic.")] = 200
+
+    test_controls: Annotated[bool, about("Allow reset, clock and fault controls.")] = False
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], about("Least level to log.")
+    ] = "info"

@@ -1,0 +1,1 @@
+"""What queues and topics both need. Knows no HTTP, XML, SQL or wall clock."""

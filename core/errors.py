@@ -1,0 +1,36 @@
+"""The errors that callers and operators see."""
+
+
+class ApiError(Exception):
+    """A refusal in AWS's terms, which each protocol renders in its own way.
+
+    `code` is the Query code. The JSON protocols name an error by `shape`, which may carry its own
+    `namespace#`. `query_message` is for the few texts that AWS words differently over Query.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        status: int = 400,
+        *,
+        shape: str | None = None,
+        query_message: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.status = status
+        self.shape = shape or code
+        self.query_message = query_message or message
+
+
+class StoreUnavailable(ApiError):
+    """The store could not make a change durable. SDKs retry a 503."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("ServiceUnavailable", reason, 503)
+
+
+class SetupError(Exception):
+    """A mistake that the operator can mend, shown as one line with no traceback."""

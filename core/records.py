@@ -1,0 +1,56 @@
+"""The port for what is neither a definition nor a message: logs, archives, blobs, counters.
+
+Records stand on named shelves, in the order of their keys' code points. A log is a shelf whose
+keys begin with a time, and a blob is a run of chunks. Values are encrypted at rest; shelf names
+and keys are not, and hold no NUL.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from fanq.core.clock import NEVER, Millis
+
+LAST_KEY = "\U0010ffff"
+"""Sorts after every key: the keys that begin with `p` are those from `p` to `p + LAST_KEY`."""
+
+
+class Record(Struct, array_like=True, gc=False):
+    shelf: str
+    key: str
+    value: bytes
+    expires_at: Millis = NEVER
+    """From then on the record is not returned, and the store reclaims its room."""
+
+
+class ShelfSize(NamedTuple):
+    records: int
+    bytes: int
+
+
+class Records(Protocol):
+    """A range includes `start` and leaves out `stop`."""
+
+    async def put(self, records: Sequence[Record]) -> None:
+        """Store or replace all of them in one step."""
+
+    async def get(self, shelf: str, key: str) -> Record | None: ...
+
+    async def scan(
+        self,
+        shelf: str,
+        start: str = "",
+        stop: str = LAST_KEY,
+        *,
+        limit: int,
+        reverse: bool = False,
+    ) -> list[Record]: ...
+
+    async def delete(self, shelf: str, start: str = "", stop: str = LAST_KEY) -> None:
+        """Delete a range. A large one goes in several steps, from `start` onwards."""
+
+    async def size(self, shelf: str) -> ShelfSize:
+        """Counts the shelf, so it is not for a request that must be quick."""
+
+    async def shelves(self) -> list[str]: ...

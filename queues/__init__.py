@@ -1,0 +1,1 @@
+"""SQS: queue settings, the message life cycle and the actions."""

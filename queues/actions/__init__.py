@@ -1,0 +1,1 @@
+"""One file for each SQS action or small family of actions."""

@@ -1,0 +1,15 @@
+"""The SQS API. Its actions register themselves from `actions/`."""
+
+from fanq.core.api import Api
+from fanq.queues import errors
+
+SQS = Api(
+    name="sqs",
+    version="2012-11-05",
+    protocols=("json", "query"),
+    target_prefix="AmazonSQS",
+    json_namespace="com.amazonaws.sqs",
+    xml_namespace="http://queue.amazonaws.com/doc/2012-11-05/",
+    missing_parameter=errors.missing_parameter,
+    invalid_parameter=errors.invalid_parameter,
+)

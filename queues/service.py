@@ -1,0 +1,122 @@
+"""What the SQS actions and the pumps share: finding a queue, sending to it, leasing from it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from fanq.core.call import Call
+from fanq.core.clock import SECOND, Clock, Millis
+from fanq.core.vault import Vault
+from fanq.queues.directory import Directory
+from fanq.queues.message import Entry, Message, Receipt
+from fanq.queues.queue import Queue
+from fanq.queues.receipts import ReceiptHandles
+from fanq.queues.store import DeadLetters, Mark, Store, TooManyInFlight
+
+
+@dataclass(slots=True)
+class Tally:
+    """What has happened to one queue on this node since the figures were last taken."""
+
+    sent: int = 0
+    sent_bytes: int = 0
+    deduplicated: int = 0
+    received: int = 0
+    empty_receives: int = 0
+    deleted: int = 0
+
+
+class Sqs:
+    vault: Vault
+    """Set when the KMS service is installed."""
+
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        *,
+        cooldown: int,
+        public_url: str | None,
+        regional_urls: bool,
+    ) -> None:
+        self.store = store
+        self.catalog = store.catalog
+        self.clock = clock
+        self.cooldown = cooldown
+        self.directory = Directory(store, public_url, regional_urls)
+        self.handles = ReceiptHandles(store.secret("receipt handles"))
+        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        """By queue ARN."""
+        self._queues = self.catalog.all(Queue)
+
+    async def send(self, call: Call, queue: Queue, messages: Sequence[Message]) -> Sequence[Mark]:
+        if queue.kms_key:
+            messages = [await self.seal(call, queue, message) for message in messages]
+        marks = await self.store.enqueue(queue, messages)
+        tally = self.tallies[queue.key]
+        if marks:
+            sent = [m for m, mark in zip(messages, marks, strict=True) if m.id == mark.value]
+            tally.deduplicated += len(messages) - len(sent)
+            messages = sent
+        tally.sent += len(messages)
+        for message in messages:
+            tally.sent_bytes += message.size
+        return marks
+
+    async def lease(
+        self,
+        call: Call,
+        queue: Queue,
+        count: int,
+        visibility: Millis | None = None,
+        *,
+        dead_letters: bool = True,
+        refuse_at_limit: bool = False,
+    ) -> list[Entry]:
+        """Take what is visible now, with readable bodies."""
+        if queue.kms_key:
+            await self.vault.check_unseal(call, queue.key, queue.kms_key, queue.kms_key_reuse)
+        if visibility is None:
+            visibility = queue.visibility_timeout * SECOND
+        target = self._dead_letters(queue) if queue.redrive and dead_letters else None
+        try:
+            entries = await self.store.lease(queue, count, visibility, target)
+        except TooManyInFlight:
+            if refuse_at_limit:
+                raise
+            return []
+        for entry in entries:
+            if entry.message.data_key:
+                entry.message = await self.unseal(call, queue, entry.message)
+        self.tallies[queue.key].received += len(entries)
+        return entries
+
+    async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
+        removed = await self.store.remove(queue, receipts)
+        self.tallies[queue.key].deleted += sum(removed)
+        return removed
+
+    async def seal(self, call: Call, queue: Queue, message: Message) -> Message:
+        """The message as `queue` stores it: under its KMS key, if it has one."""
+        if not queue.kms_key:
+            return message
+        body, data_key = await self.vault.seal(
+            call, queue.key, queue.kms_key, queue.kms_key_reuse, message.body
+        )
+        return replace(message, body=body, data_key=data_key)
+
+    async def unseal(self, call: Call, queue: Queue, message: Message) -> Message:
+        if not message.data_key:
+            return message
+        body = await self.vault.unseal(
+            call, queue.key, queue.kms_key_reuse, message.body, message.data_key
+        )
+        return replace(message, body=body, data_key=None)
+
+    def _dead_letters(self, queue: Queue) -> DeadLetters | None:
+        # With the dead-letter queue deleted, messages stay where they are.
+        if queue.redrive and (target := self._queues.get(queue.redrive.target_arn)):
+            return target, queue.redrive.max_receive_count
+        return None

@@ -1,0 +1,182 @@
+"""The store port: the atomic steps that everything else is built from.
+
+Each method is one step. It returns only when its change, and all that it saw, is durable, and
+raises `StoreUnavailable` if it cannot say so. A step on a deleted queue raises
+`errors.no_such_queue()`. Validation, policies, filters and envelopes stay above the port, and the
+rules of a message's life are in `lifecycle`. A store decides one thing alone: which messages a
+lease takes.
+
+Inline actions run with no task, so the methods under "Messages" and "Marks", and
+`refresh_catalog`, await only plain futures.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol, TypeAlias
+
+from msgspec import Struct
+
+from fanq.core.catalog import Catalog, Edit
+from fanq.core.clock import Millis
+from fanq.core.records import Record, Records
+from fanq.queues.message import Entry, Message, Receipt
+from fanq.queues.queue import Queue
+
+Delivery: TypeAlias = tuple[Queue, Message]
+DeadLetters: TypeAlias = tuple[Queue, int]
+"""The dead-letter queue, and how many receives a message gets before it moves there."""
+
+
+class Mark(Struct, array_like=True, frozen=True, gc=False):
+    """A short-lived memory of a request, by which its repetition is recognised."""
+
+    owner: int
+    """The id of a queue or topic."""
+    key: str
+    expires_at: Millis
+    sequence: int
+    value: str
+    """For deduplication, the id of the first message."""
+
+
+class Shipment(Struct, gc=False):
+    """Things that happen together: a publish with its fan-out, or a move between queues."""
+
+    deliveries: Sequence[Delivery]
+    """Each enters its queue as by `enqueue`."""
+    mark: Mark | None = None
+    """If an equal mark is alive, the shipment is a duplicate: only `source` takes effect."""
+    records: Sequence[Record] = ()
+    source: tuple[Queue, int] | None = None
+    """The queue and sequence of an entry to remove. If it is gone, nothing happens."""
+
+
+class Counts(Struct):
+    visible: int = 0
+    in_flight: int = 0
+    delayed: int = 0
+    oldest_at: Millis | None = None
+    """When the oldest message arrived. A standard queue passes over those received thrice."""
+    groups_in_flight: int = 0
+    """FIFO groups with a message in flight."""
+    noisy_groups: int = 0
+    quiet: "Counts | None" = None
+    """The first four figures without the noisy groups, if there are any."""
+
+
+class GroupStatus(Struct):
+    """A FIFO group, which is blocked while its head is not visible."""
+
+    name: str
+    size: int
+    head: Entry
+
+
+class TooManyInFlight(Exception):
+    """A lease found the queue at its limit of messages in flight."""
+
+
+class Store(Protocol):
+    @property
+    def catalog(self) -> Catalog: ...
+
+    @property
+    def records(self) -> Records: ...
+
+    # Definitions
+
+    def edit_catalog(self) -> AbstractAsyncContextManager[Edit]:
+        """Within the block the catalog is current and no one else changes it.
+
+        The edit is applied on leaving. Keep the block short, and call no other step in it.
+        """
+
+    async def refresh_catalog(self) -> None:
+        """Catch up with other nodes. Call it before saying that a resource does not exist."""
+
+    # Messages
+
+    async def enqueue(self, queue: Queue, messages: Sequence[Message]) -> Sequence[Mark]:
+        """Add messages in order.
+
+        A FIFO queue drops duplicates and returns a mark for each message: its own, or that of
+        the message it repeats. A standard queue returns none.
+        """
+
+    async def ship(self, shipments: Sequence[Shipment], planned_at: int) -> list[Mark | None]:
+        """Apply the shipments in order, and return for each the earlier mark that it repeats.
+
+        Raises `StaleCatalog`, with nothing done, unless the catalog's version is `planned_at`.
+        """
+
+    async def next_sequence(self) -> int:
+        """A number above every sequence given out so far."""
+
+    async def lease(
+        self, queue: Queue, count: int, visibility: Millis, dead_letters: DeadLetters | None
+    ) -> list[Entry]:
+        """Take up to `count` visible messages and hide them for `visibility`."""
+
+    async def wait(self, queue: Queue, seconds: float | None) -> bool:
+        """Sleep until a lease may find something, or return False after `seconds` of real time.
+
+        Whoever is woken owes a lease, which wakes the next waiter if more is left. Deleting the
+        queue wakes every waiter.
+        """
+
+    async def extend(self, queue: Queue, changes: Sequence[tuple[Receipt, Millis]]) -> list[bool]:
+        """Set each entry's `visible_at`. False if it is gone or the receipt is not honoured."""
+
+    async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
+        """Remove entries. False only if one is there and its receipt is not honoured."""
+
+    async def fetch(self, queue: Queue, sequences: Sequence[int]) -> list[Entry]:
+        """Those of the entries that are still there, unchanged and in the order asked."""
+
+    # Marks
+
+    async def remember(self, marks: Sequence[Mark]) -> None:
+        """Store or replace marks."""
+
+    async def recall(self, owner: int, key: str) -> Mark | None: ...
+
+    # Whole queues
+
+    async def count(self, queue: Queue) -> Counts: ...
+
+    async def peek(self, queue: Queue, after: int, limit: int) -> list[Entry]:
+        """Entries in any state whose sequence is above `after`, in order, unchanged."""
+
+    async def groups(self, queue: Queue, after: str, limit: int) -> list[GroupStatus]:
+        """The groups of a FIFO queue whose name sorts after `after`, in order."""
+
+    async def purge(self, queue: Queue) -> None:
+        """Remove every message and mark."""
+
+    # Backups
+
+    async def marks(self, owner: int) -> list[Mark]: ...
+
+    async def restore(self, queue: Queue, entries: Sequence[Entry]) -> None:
+        """Add entries as `peek` gave them, in order, with their sequences and leases."""
+
+    async def skip_sequences(self, through: int) -> None:
+        """Give out only sequences above `through` from now on."""
+
+    # The node
+
+    async def run_alone(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
+        """Run `job` to its end on one node at a time: the others wait here to take over."""
+
+    def secret(self, purpose: str) -> bytes:
+        """32 bytes that are the same on every node and after a restart."""
+
+    async def rotate_key(self, master_key: bytes) -> None:
+        """From now on the store opens with this key alone."""
+
+    def is_healthy(self) -> bool: ...
+
+    def release_waiters(self) -> None:
+        """Make every wait with a time limit return False, now and from now on."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""A broker that speaks Amazon SQS and SNS."""

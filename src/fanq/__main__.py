@@ -1,0 +1,3 @@
+from fanq.broker.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The stores, which implement the ports that `core` and `queues` define."""

@@ -1,1 +1,17 @@
 """A broker that speaks Amazon SQS and SNS."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fanq.broker.embedding import Broker
+
+__all__ = ["Broker"]
+
+
+def __getattr__(name: str) -> object:
+    # pytest imports this package for its plugin on every run, so the broker loads on first use.
+    if name == "Broker":
+        from fanq.broker.embedding import Broker
+
+        return Broker
+    raise AttributeError(f"module 'fanq' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The test kit: a pytest plugin and helpers around `fanq.Broker`."""

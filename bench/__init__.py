@@ -1,0 +1,1 @@
+"""Benchmarks of fanq beside other SQS and SNS servers. See README.md in this folder."""

@@ -1,0 +1,22 @@
+"""fanq on its embedded store, with every default on."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.process import Launch
+from bench.servers import server_kind
+
+
+def serve(port: int, *options: str) -> list[str]:
+    return [sys.executable, "-m", "fanq", "serve", "--port", str(port), *options]
+
+
+@server_kind("memory")
+def memory(folder: Path, port: int) -> Iterator[Launch]:
+    yield Launch(serve(port, "--memory"))
+
+
+@server_kind("durable")
+def durable(folder: Path, port: int) -> Iterator[Launch]:
+    yield Launch(serve(port, "--data-dir", str(folder / "data")))

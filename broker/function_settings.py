@@ -1,0 +1,43 @@
+"""The code and endpoints that triggers and pipes may call. Only the operator declares them."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from fanq.core.arn import DEFAULT_ACCOUNT
+
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
+Url = Annotated[str, Meta(pattern=r"^https?://[^/?#\s]+\S*\Z")]
+Seconds = Annotated[float, Meta(gt=0, le=900)]
+
+
+class Declared(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    account: Annotated[str, Meta(pattern=r"^[0-9]{12}\Z")] = DEFAULT_ACCOUNT
+    region: str | None = None
+    """None is the broker's region."""
+    headers: dict[str, str] = {}
+    """Sent with each HTTP request, such as a token by which the receiver knows the broker."""
+    timeout: Seconds | None = None
+
+
+class FunctionSettings(Declared, frozen=True, kw_only=True):
+    url: Url | None = None
+    handler: Annotated[str, Meta(pattern=r"^[\w.]+:\w+\Z")] | None = None
+    """`module:function`, run in worker processes."""
+    path: str = "."
+    """The folder that the handler's module is imported from."""
+    environment: dict[str, str] = {}
+    concurrency: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    """Invocations at once on each node."""
+    policy: str | dict[str, Any] | None = None
+    """A resource policy. Without one, the topics of the function's account may invoke it."""
+
+    def __post_init__(self) -> None:
+        if (self.url is None) == (self.handler is None):
+            raise ValueError("A function needs either `url` or `handler`")
+
+
+class ApiDestinationSettings(Declared, frozen=True, kw_only=True):
+    url: Url
+    """Each `*` in it takes one of a pipe's PathParameterValues."""
+    method: Literal["POST", "PUT", "PATCH", "DELETE", "GET"] = "POST"

@@ -1,0 +1,42 @@
+"""The `fanq` command."""
+
+import importlib
+import keyword
+import pkgutil
+from typing import Any
+
+import click
+
+from fanq.broker.cli import commands
+from fanq.broker.cli.output import printable
+from fanq.core.errors import ApiError, SetupError
+
+
+class Commands(click.Group):
+    """Finds commands by file name, and imports only the one that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = pkgutil.iter_modules(commands.__path__)
+        return sorted(module.name.rstrip("_").replace("_", "-") for module in modules)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        name = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
+        command: click.Command = getattr(
+            importlib.import_module(f"{commands.__name__}.{name}"), name
+        )
+        command.name = cmd_name
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (SetupError, ApiError) as error:
+            raise click.ClickException(printable(str(error))) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fanq")
+def main() -> None:
+    """A broker that speaks Amazon SQS and SNS."""

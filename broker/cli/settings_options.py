@@ -1,0 +1,95 @@
+"""Options and FANQ_* variables, generated from `Settings`."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from msgspec import inspect
+
+from fanq.broker.config import Config
+from fanq.broker.config.decoding import Place
+from fanq.broker.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+STORE_SETTINGS = ("data_dir", "store", "key_file")
+"""What a command needs to open a store."""
+
+
+def settings_options(*names: str) -> Callable[[F], F]:
+    """Give a command `--config` and an option for each named setting, or for all of them.
+
+    The command collects them as `**options` and hands them to `load_config`.
+    """
+
+    def decorate(command: F) -> F:
+        for name, kind, description, default in reversed(list(_simple_settings())):
+            # Any user of the machine can read a command line.
+            if "secret" not in name and (name in names or not names):
+                command = _option(name, kind, description, default)(command)
+        return click.option(
+            "--config",
+            type=click.Path(dir_okay=False, path_type=Path),
+            envvar="FANQ_CONFIG",
+            help="A TOML file of settings and resources.",
+        )(command)
+
+    return decorate
+
+
+def load_config(options: dict[str, Any]) -> Config:
+    """An option wins over a variable, and a variable over the file."""
+    variables: dict[Place, Any] = {}
+    given: dict[Place, Any] = {}
+    for name, kind, _, _ in _simple_settings():
+        variable = f"FANQ_{name.upper()}"
+        if options.get(name) not in (None, ()):
+            given[Place(_flag(name), (name,), is_text=True)] = options[name]
+        elif text := os.environ.get(variable):
+            value = text.replace(",", " ").split() if isinstance(kind, _LISTS) else text
+            variables[Place(variable, (name,), is_text=True)] = value
+    return Config.load(options["config"], variables, given)
+
+
+_LISTS = (inspect.VarTupleType, inspect.ListType)
+_METAVARS = {inspect.StrType: "TEXT", inspect.IntType: "N", inspect.FloatType: "N"}
+_SCALARS = (*_METAVARS, inspect.BoolType, inspect.LiteralType)
+
+
+def _simple_settings() -> Iterator[tuple[str, inspect.Type, str, Any]]:
+    """The settings that text can give. Tables, such as users, come from the file alone."""
+    settings = inspect.type_info(Settings)
+    assert isinstance(settings, inspect.StructType)
+    for field in settings.fields:
+        kind = _bare(field.type)
+        if isinstance(_bare(kind.item_type) if isinstance(kind, _LISTS) else kind, _SCALARS):
+            schema = getattr(field.type, "extra_json_schema", None) or {}
+            yield field.name, kind, schema.get("description", ""), field.default
+
+
+def _bare(kind: inspect.Type) -> inspect.Type:
+    """A type without its description and its `| None`."""
+    if isinstance(kind, inspect.Metadata):
+        return _bare(kind.type)
+    if isinstance(kind, inspect.UnionType):
+        return _bare(kind.types[0])
+    return kind
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _option(name: str, kind: inspect.Type, description: str, default: Any) -> Callable[[F], F]:
+    flag = _flag(name)
+    if default and isinstance(default, str | int | float):
+        description += f"  [default: {str(default).lower()}]"
+    if isinstance(kind, inspect.BoolType):
+        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=description)
+    if isinstance(kind, inspect.LiteralType):
+        metavar = "|".join(map(str, kind.values))
+    else:
+        metavar = _METAVARS.get(type(kind), "TEXT")
+    return click.option(flag, metavar=metavar, multiple=isinstance(kind, _LISTS), help=description)

@@ -1,0 +1,99 @@
+"""The config file: settings at the top, then sections that declare resources."""
+
+import importlib
+import os
+import pkgutil
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import msgspec
+
+from fanq.broker.config import sections
+from fanq.broker.config.decoding import Place, check_keys, decode
+from fanq.broker.settings import Settings
+
+if TYPE_CHECKING:
+    from fanq.broker.node import Node
+
+Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
+"""The path of a TOML file, or its content as a dict."""
+
+_STORE_CHOICES = ("data_dir", "memory", "store")
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    declared: dict[str, Any]
+    """The typed content of each section that the file has."""
+    place: Place
+
+    @classmethod
+    def load(cls, source: Source, *overrides: Mapping[Place, Any]) -> Self:
+        """Read and check a config. Each of the overrides wins over what comes before it."""
+        if source is None or isinstance(source, Mapping):
+            place, document = Place("config"), source or {}
+        else:
+            place, document = Place(str(source)), _parse(Path(source))
+        fields = {field.name: field.type for field in msgspec.structs.fields(Settings)}
+        check_keys(document, [*fields, *section_names()], place)
+
+        chosen: dict[str, Any] = {}
+        in_file = {place.at(key): value for key, value in document.items() if key in fields}
+        for layer in (in_file, *overrides):
+            values = {
+                str(at.keys[0]): decode(value, fields[str(at.keys[0])], at)
+                for at, value in layer.items()
+            }
+            if any(values.get(name) for name in _STORE_CHOICES):
+                # `--data-dir` must not leave a file's `memory = true` in force.
+                chosen = {key: value for key, value in chosen.items() if key not in _STORE_CHOICES}
+            chosen |= values
+
+        declared = {
+            name: decode(content, _section(name).Declared, place.at(name))
+            for name, content in document.items()
+            if name not in fields
+        }
+        return cls(decode(chosen, Settings, place), declared, place)
+
+    async def apply(self, node: "Node") -> None:
+        """Create what is missing and set what is declared. Nothing is deleted."""
+        if not self.declared:
+            return
+        from fanq.broker.config.setup import Setup
+
+        setup = Setup(node, self.declared)
+        order = TopologicalSorter({name: _section(name).AFTER for name in sorted(self.declared)})
+        for name in order.static_order():
+            if name in self.declared:
+                await _section(name).apply(setup, self.declared[name], self.place.at(name))
+
+
+def section_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(sections.__path__)]
+
+
+def _section(name: str) -> ModuleType:
+    return importlib.import_module(f"{sections.__name__}.{name}")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise Place(str(path)).error(f"{error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise Place(str(path)).error("not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Place(str(path)).error(f"not valid TOML: {error}") from None

@@ -1,0 +1,123 @@
+"""Turns parsed TOML into typed values, with errors that name the key and suggest a mend."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+import msgspec
+from msgspec import Meta, Struct
+
+from fanq.broker.config.values import READERS
+from fanq.core.errors import SetupError
+
+
+class Place(NamedTuple):
+    """Where a value was written."""
+
+    source: str
+    """A file, an option or a variable."""
+    keys: tuple[str | int, ...] = ()
+    is_text: bool = False
+    """An option or a variable, where `"5"` is a number and the source says it all."""
+
+    def at(self, *keys: str | int) -> "Place":
+        return self._replace(keys=self.keys + keys)
+
+    def error(self, problem: str) -> SetupError:
+        path = "" if self.is_text else "".join(map(_spelled, self.keys)).lstrip(".")
+        return SetupError(": ".join(filter(None, (self.source, path, problem))))
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or else all of them."""
+    by_letters = {_letters(name): name for name in known}
+    near = difflib.get_close_matches(_letters(word), by_letters, n=1)
+    near = near or [name for name in by_letters if name in _letters(word)]
+    if near:
+        return f"Did you mean '{by_letters[near[0]]}'?"
+    names = sorted(by_letters.values())
+    return f"Choose from {', '.join(names)}." if 0 < len(names) <= 50 else ""
+
+
+def check_keys(table: Iterable[str], known: Iterable[str], place: Place) -> None:
+    known = set(known)
+    for key in table:
+        if key not in known:
+            raise place.at(key).error(f"unknown key. {suggestion(key, known)}")
+
+
+def decode(value: Any, kind: Any, place: Place) -> Any:
+    """Tables and lists are walked here, because msgspec's errors do not name a table's keys."""
+    inner, reader = _unwrap(kind)
+    origin, arguments = get_origin(inner), get_args(inner)
+    try:
+        if reader:
+            value = READERS[reader](value)
+        elif isinstance(value, Mapping) and _is_struct(inner):
+            fields = _field_types(inner)
+            check_keys(value, fields, place)
+            value = {key: decode(item, fields[key], place.at(key)) for key, item in value.items()}
+        elif isinstance(value, Mapping) and origin is dict:
+            value = {key: decode(item, arguments[1], place.at(key)) for key, item in value.items()}
+        elif isinstance(value, list | tuple) and (origin is list or arguments[1:] == (...,)):
+            value = [decode(item, arguments[0], place.at(n)) for n, item in enumerate(value)]
+        elif origin is Literal and isinstance(value, str) and value not in arguments:
+            raise ValueError(f"'{value}' is not allowed. {suggestion(value, map(str, arguments))}")
+        return msgspec.convert(value, kind, strict=not place.is_text)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise place.error(_in_toml_words(str(error))) from None
+
+
+@cache
+def _unwrap(kind: Any) -> tuple[Any, str | None]:
+    """A type without its annotations and its `| None`, and the name of its reader."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        inner, reader = _unwrap(arguments[0])
+        extras = [meta.extra for meta in arguments[1:] if isinstance(meta, Meta) and meta.extra]
+        return inner, next((extra["reader"] for extra in extras if "reader" in extra), reader)
+    if origin in (Union, UnionType) and arguments[1:] == (NoneType,):
+        return _unwrap(arguments[0])
+    return kind, None
+
+
+@cache
+def _field_types(struct: type[Struct]) -> dict[str, Any]:
+    return {field.encode_name: field.type for field in msgspec.structs.fields(struct)}
+
+
+def _is_struct(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Struct)
+
+
+def _letters(word: str) -> str:
+    return re.sub("[-_ ]", "", word.lower())
+
+
+def _spelled(key: str | int) -> str:
+    if isinstance(key, int):
+        return f"[{key}]"
+    return "." + (key if re.fullmatch(r"[\w-]+", key, re.ASCII) else json.dumps(key))
+
+
+_TOML_WORDS = {
+    "Object missing required field": "needs the key",
+    "Expected": "expected",
+    " | null": "",
+    "`int`": "a whole number",
+    "`float`": "a number",
+    "`str`": "text",
+    "`bool`": "true or false",
+    "`object`": "a table",
+    "`array`": "a list",
+}
+
+
+def _in_toml_words(problem: str) -> str:
+    for theirs, ours in _TOML_WORDS.items():
+        problem = problem.replace(theirs, ours)
+    return problem

@@ -9,7 +9,7 @@ read and write.
 
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -34,7 +34,26 @@ def entry_names(key: str, value: str) -> Meta:
     return Meta(extra={"key": key, "value": value})
 
 
-@dataclass(frozen=True, slots=True)
+def in_query(name: str) -> Meta:
+    """Marks a member that REST-JSON carries in the query string."""
+    return Meta(extra={"query": name})
+
+
+def in_header(name: str) -> Meta:
+    """Marks a member that REST-JSON carries in a header."""
+    return Meta(extra={"header": name})
+
+
+PAYLOAD = Meta(extra={"payload": True})
+"""Marks the bytes that are the whole body in REST-JSON."""
+STATUS = Meta(extra={"status": True})
+"""Marks the member of a result that REST-JSON sends as the status code."""
+
+Timestamp: TypeAlias = Annotated[float, Meta(extra={"timestamp": True})]
+"""Seconds since the epoch, which each protocol writes in its own way."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Action:
     name: str
     handler: Handler
@@ -63,13 +82,13 @@ class Api:
     actions: dict[str, Action] = field(default_factory=dict)
 
     def action(
-        self, *, inline: bool = False, route: str | None = None, status: int = 200
+        self, *, name: str = "", inline: bool = False, route: str | None = None, status: int = 200
     ) -> Callable[[H], H]:
         def register(handler: H) -> H:
-            name = handler.__name__.title().replace("_", "")
+            title = name or handler.__name__.title().replace("_", "")
             types = handler.__annotations__
-            self.actions[name] = Action(
-                name, handler, types["request"], types["return"], inline, route, status
+            self.actions[title] = Action(
+                title, handler, types["request"], types["return"], inline, route, status
             )
             return handler
 

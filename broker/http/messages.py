@@ -1,9 +1,34 @@
 """A request and a response, whichever way they came in."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Self
 
 from msgspec import Struct
+
+from fanq.core.call import Peer
+
+_BROWSER_OR_PROXY = frozenset(
+    (b"origin", b"sec-fetch-site", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto")
+)
+
+
+class Spelling(dict[bytes, bytes]):
+    """From each header's lower-case name to the name as a client spells it.
+
+    A client sends the same names with every request, so what follows from them is worked out
+    once. An attribute is empty if its header is absent.
+    """
+
+    __slots__ = ("content_type", "from_browser_or_proxy", "host", "target", "trace")
+
+    def __init__(self, names: Iterable[bytes]) -> None:
+        super().__init__((name.lower(), name) for name in names)
+        self.host = self.get(b"host", b"")
+        self.content_type = self.get(b"content-type", b"")
+        self.target = self.get(b"x-amz-target", b"")
+        self.trace = self.get(b"x-amzn-trace-id", b"")
+        self.from_browser_or_proxy = not _BROWSER_OR_PROXY.isdisjoint(self)
 
 
 class Request(Struct, gc=False):
@@ -14,8 +39,7 @@ class Request(Struct, gc=False):
     """As sent, without the question mark."""
     fields: dict[bytes, bytes]
     """The headers, named as the client spelled them. Repeated ones are joined with commas."""
-    spelling: dict[bytes, bytes]
-    """From each header's lower-case name to its name in `fields`."""
+    spelling: Spelling
     body: bytes
     streamed: bool = False
     """The body has not been read, so `body` is empty and only the headers can vouch for it."""
@@ -35,7 +59,7 @@ class Request(Struct, gc=False):
             name = spelled.lower()
             fields[name] = fields[name] + b"," + value if name in fields else value
         path, _, query = target.partition("?")
-        return cls(method, path, query, fields, {name: name for name in fields}, body, streamed)
+        return cls(method, path, query, fields, Spelling(fields), body, streamed)
 
     def header(self, name: bytes) -> bytes:
         """The header with this lower-case name; empty if there is none."""
@@ -48,3 +72,13 @@ class Response(Struct, gc=False):
     body: bytes
     request_id: str
     headers: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(slots=True)
+class Client(Peer):
+    """A peer, with the last Host that the guards accepted from it."""
+
+    prefix: str = ""
+    """The path under which the application is mounted."""
+    host: bytes | None = None
+    base_url: str = ""

@@ -1,0 +1,128 @@
+"""From a request to a response: routing, guards, authentication, decoding, action, encoding."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import structlog
+
+from fanq.broker.auth import Authenticator, is_open
+from fanq.broker.http.guards import SUBSCRIPTION_LINKS, Guards
+from fanq.broker.http.messages import Client, Request, Response
+from fanq.broker.node import Node
+from fanq.broker.wire.operation import Operation, Refuse, Unroutable
+from fanq.broker.wire.routing import Router
+from fanq.core.api import Action, Api
+from fanq.core.call import Call
+from fanq.core.errors import ApiError
+from fanq.core.ids import new_uuid
+
+log = structlog.get_logger()
+
+Proceed: TypeAlias = Callable[[], Awaitable[Any]]
+Interceptor: TypeAlias = Callable[[Api, Action, Call, Any, Proceed], Awaitable[Any]]
+"""Stands around every action. `await proceed()` runs it and gives its result."""
+
+
+class Dispatcher:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.interceptors: list[Interceptor] = []
+        self.open_mode = is_open(node.settings)
+        self.guards = Guards(node.settings, open_mode=self.open_mode)
+        self._identify = Authenticator(node).identify
+        self._router = Router(node.apis)
+        self._by_target = self._router.by_target
+        self._services = node.apis
+        self._region = node.settings.region
+        self.running: set[asyncio.Task[Any]] = set()
+        """The actions that run in a task of their own."""
+
+    async def dispatch(self, request: Request, client: Client) -> Response:
+        """Awaits only plain futures, so the front protocol runs it with no task.
+
+        This is the hot path. What most calls need is written out here, and the rest is called.
+        """
+        fields, spelling = request.fields, request.spelling
+        header = fields.get
+        operation = self._by_target.get((header(spelling.target), header(spelling.content_type)))
+        is_post = request.method == "POST"
+        source = request.body
+        if operation is None or not is_post:
+            try:
+                operation, source = self._router.route(request)
+            except Unroutable as unroutable:
+                return _refuse(unroutable.refuse, unroutable.error)
+        api, action = operation.api, operation.action
+        try:
+            if spelling.from_browser_or_proxy or header(spelling.host, b"") != client.host:
+                is_link = not is_post and action.name in SUBSCRIPTION_LINKS
+                client = self.guards.admit(request, client, from_any_page=is_link)
+            caller, region, scope = self._identify(request, client)
+            if scope != api.name and scope and not self.open_mode:
+                raise wrong_scope(api.name)
+            if not is_post and request.method == "GET":
+                self.guards.check_link(request, action.name, signed=caller.signed)
+            call = Call(
+                caller,
+                region or self._region,
+                client.base_url,
+                client,
+                request.path,
+                fields[spelling.trace].decode("latin-1") if spelling.trace else None,
+                operation.over_query,
+            )
+            if action.inline and not self.interceptors:
+                result = await action.handler(self._services[api], call, operation.read(source))
+            else:
+                result = await self._start_task(operation, call, operation.read(source))
+            return operation.write(result, new_uuid())
+        except ApiError as error:
+            return _refuse(operation.refuse, error)
+        except Exception:
+            log.exception("action failed", api=api.name, action=action.name)
+            return _refuse(operation.refuse, internal_failure())
+
+    def identify(self, request: Request, client: Client, service: str | None = None) -> Call:
+        """The call of an admitted request that is not an action, perhaps signed for `service`."""
+        caller, region, scope = self._identify(request, client)
+        if service and scope and scope != service and not self.open_mode:
+            raise wrong_scope(service)
+        return Call(caller, region or self._region, client.base_url, client, request.path)
+
+    def refuse(self, request: Request, error: ApiError) -> Response:
+        """Turns a request away by its head alone."""
+        return _refuse(self._router.refuser(request), error)
+
+    def _start_task(self, operation: Operation, call: Call, request: Any) -> Awaitable[Any]:
+        api, action = operation.api, operation.action
+        proceed: Proceed = partial(action.handler, self._services[api], call, request)
+        for interceptor in reversed(self.interceptors):
+            proceed = partial(interceptor, api, action, call, request, proceed)
+        task = asyncio.ensure_future(proceed())
+        self.running.add(task)
+        task.add_done_callback(self._finished)
+        # Only an inline action, such as a long poll, ends when its client goes.
+        return task if action.inline else asyncio.shield(task)
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self.running.discard(task)
+        if not task.cancelled():
+            task.exception()  # its client may have gone, and asyncio would log it as unheeded
+
+
+def wrong_scope(service: str) -> ApiError:
+    message = f"Credential should be scoped to correct service: '{service}'."
+    shape = "com.amazon.coral.service#InvalidSignatureException"
+    return ApiError("SignatureDoesNotMatch", message, 403, shape=shape)
+
+
+def internal_failure() -> ApiError:
+    return ApiError("InternalFailure", "The request failed. The broker's log says why.", 500)
+
+
+def _refuse(refuse: Refuse, error: ApiError) -> Response:
+    # Not the message, which may repeat a part of a message's body.
+    log.debug("request refused", code=error.code, status=error.status)
+    return refuse(error, new_uuid())

@@ -1,0 +1,1 @@
+"""AWS's wire protocols. Each works from an action's types, so no action has protocol code."""

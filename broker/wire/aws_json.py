@@ -1,0 +1,78 @@
+"""AWS's JSON 1.0 and 1.1 protocols."""
+
+from functools import cache, partial
+from typing import Any
+
+import msgspec
+
+from fanq.broker.http.messages import Response
+from fanq.broker.wire.documents import read_document
+from fanq.broker.wire.limits import MAX_VALUES
+from fanq.broker.wire.operation import Operation, error_type, query_error_header
+from fanq.broker.wire.shapes import malformed_input
+from fanq.core.api import Action, Api
+from fanq.core.errors import ApiError
+
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_TOO_SHORT_TO_COUNT = 2 * MAX_VALUES
+_ALL_BUT_OPENERS = bytes(set(range(256)) - set(b",[{"))
+_encode = msgspec.json.Encoder().encode
+
+
+def content_type(api: Api) -> str:
+    return f"application/x-amz-json-{api.json_version}"
+
+
+@cache
+def operation(api: Api, action: Action) -> Operation:
+    decode = msgspec.json.Decoder(action.request).decode
+    kind = content_type(api)
+
+    def read(body: bytes) -> Any:
+        if len(body) > _TOO_SHORT_TO_COUNT:
+            _check_value_count(body)
+        try:
+            return decode(body)
+        except _UNREADABLE:
+            # The slow reader takes what AWS takes besides, or finds AWS's words for the fault.
+            return read_document(api, action.request, parse(body))
+
+    def write(result: Any, request_id: str) -> Response:
+        return Response(200, kind, b"" if result is None else _encode(result), request_id)
+
+    return Operation(api, action, read, write, partial(refuse, api))
+
+
+def refuse(api: Api, error: ApiError, request_id: str) -> Response:
+    key = "Message" if error.shape.endswith("#SerializationException") else "message"
+    body = encode_error({"__type": error_type(api, error), key: error.message})
+    headers = query_error_header(api, error)
+    return Response(error.status, content_type(api), body, request_id, headers)
+
+
+def encode_error(fields: dict[str, str]) -> bytes:
+    """An error may repeat bytes of a header that are not UTF-8."""
+    return _encode({key: text.encode(errors="replace").decode() for key, text in fields.items()})
+
+
+def parse(body: bytes) -> Any:
+    """The document in a body. An empty body is an empty structure."""
+    _check_value_count(body)
+    try:
+        return msgspec.json.decode(body or b"{}")
+    except RecursionError:
+        raise malformed_input("The request is nested too deeply.") from None
+    except _UNREADABLE as error:
+        raise malformed_input(f"The request is not valid JSON in UTF-8: {error}") from None
+
+
+def _check_value_count(body: bytes) -> None:
+    """Refuses before decoding, which would build an object for every two bytes."""
+    if len(body.translate(None, _ALL_BUT_OPENERS)) <= MAX_VALUES:
+        return
+    # Commas and brackets count only outside strings. A value has a name and a text at most.
+    most_quotes = 4 * MAX_VALUES
+    parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', most_quotes + 1)
+    openers = b"".join(parts[::2]).translate(None, _ALL_BUT_OPENERS)
+    if len(parts) > most_quotes + 1 or len(openers) > MAX_VALUES:
+        raise malformed_input(f"The request holds more than {MAX_VALUES} values.")

@@ -1,0 +1,48 @@
+"""Reads a URL-encoded form, several times as fast as `urllib.parse` and with limits."""
+
+from binascii import a2b_qp
+
+from fanq.broker.wire.limits import MAX_VALUES
+from fanq.core.errors import ApiError
+
+# Percent-encoding is quoted-printable with another escape character, and that has a C decoder.
+_AS_QUOTED_PRINTABLE = bytes.maketrans(b"%+&=", b"= \0\0")
+_ALL_BUT_DELIMITERS = bytes(set(range(256)) - set(b"&=\r\n\0"))
+
+
+def parse_form(form: bytes) -> dict[str, str]:
+    """The parameters by name. Of a repeated one, the last counts."""
+    return dict(form_pairs(form))
+
+
+def form_pairs(form: bytes) -> "zip[tuple[str, str]]":
+    delimiters = form.translate(None, _ALL_BUT_DELIMITERS)
+    count = delimiters.count(b"&") + 1
+    if count > MAX_VALUES:
+        raise _malformed(f"The request holds more than {MAX_VALUES} parameters.")
+    # What an SDK sends is decoded at one stroke, with NUL between the names and values.
+    regular = delimiters == b"=&" * (count - 1) + b"=" and b"%00" not in form
+    if regular:
+        parts = _unescape(form).split("\0")
+    else:
+        pairs = (pair.partition(b"=")[::2] for pair in form.split(b"&") if pair)
+        parts = [_unescape(_escape_delimiters(part)) for pair in pairs for part in pair]
+    return zip(parts[::2], parts[1::2], strict=True)
+
+
+def _escape_delimiters(part: bytes) -> bytes:
+    return part.replace(b"=", b"%3D").replace(b"\r", b"%0D").replace(b"\n", b"%0A")
+
+
+def _unescape(text: bytes) -> str:
+    decoded = a2b_qp(text.translate(_AS_QUOTED_PRINTABLE))
+    if len(decoded) != len(text) - 2 * text.count(b"%"):
+        raise _malformed("A % is not followed by two hexadecimal digits. Write it as %25.")
+    try:
+        return decoded.decode()
+    except UnicodeDecodeError:
+        raise _malformed("A parameter is not valid UTF-8.") from None
+
+
+def _malformed(message: str) -> ApiError:
+    return ApiError("MalformedQueryString", message)

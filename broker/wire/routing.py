@@ -1,0 +1,165 @@
+"""Finds the API, the action and the protocol that a request means."""
+
+import re
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+from fanq.broker.http.messages import Request, Response
+from fanq.broker.wire import aws_json, query, rest_json
+from fanq.broker.wire.forms import parse_form
+from fanq.broker.wire.operation import Operation, Refuse, Unroutable
+from fanq.broker.wire.shapes import excerpt, members_of
+from fanq.core.api import Api
+from fanq.core.errors import ApiError
+from fanq.queues.api import SQS
+
+_SCOPE = re.compile(rb"(?:/|%2[fF])([a-z0-9-]{1,40})(?:/|%2[fF])aws4_request")
+_CBOR_PATH = re.compile(r"/service/(?:[\w.]+\.)?(\w+)/operation/(\w+)\Z")
+_QUEUE_PATH = re.compile(r"/(?:\d{12}|queue)/[^/]")
+_NOT_AT_A_QUEUE = ("CreateQueue", "ListQueues")
+
+
+def credential_scope(request: Request) -> str:
+    """The service that a request was signed for, if any. The signature is not checked here."""
+    signed = request.header(b"authorization") or request.query.encode(errors="replace")
+    found = _SCOPE.search(signed)
+    return found[1].decode() if found else ""
+
+
+class Router:
+    def __init__(self, apis: Collection[Api]) -> None:
+        self._apis = apis
+        self._query_apis = [api for api in apis if "query" in api.protocols]
+        self._query_versions = {api.version: api for api in self._query_apis}
+        self.by_target: dict[tuple[bytes | None, bytes | None], Operation] = {}
+        """The JSON operations used so far, by their X-Amz-Target and Content-Type."""
+
+    def route(self, request: Request) -> tuple[Operation, Any]:
+        """The operation, and what its `read` takes. Raises `Unroutable`."""
+        if request.spelling.target and (operation := self._route_json(request)):
+            return operation, request.body
+        if request.path != "/":
+            if operation := self._route_cbor(request):
+                return operation, request.body
+            if operation := self._route_rest(request):
+                return operation, request
+        return self._route_query(request)
+
+    def refuser(self, request: Request) -> Refuse:
+        """Writes errors for a request whose body was not read."""
+        try:
+            return self.route(request)[0].refuse
+        except Unroutable as unroutable:
+            if unroutable.refuse is not _unknown_operation:
+                return unroutable.refuse
+        return query.refuser(self._signed_for(request) or SQS, _accepts_json(request))
+
+    def _route_json(self, request: Request) -> Operation | None:
+        target, kind = request.header(b"x-amz-target"), request.header(b"content-type")
+        prefix, _, name = target.decode(errors="replace").rpartition(".")
+        media_type = kind.partition(b";")[0].strip().lower().decode(errors="replace")
+        for api in self._apis:
+            if "json" not in api.protocols or api.target_prefix != prefix:
+                continue
+            if media_type != aws_json.content_type(api) or request.method != "POST":
+                return None
+            if name not in api.actions:
+                raise Unroutable(_no_such_action(name), partial(aws_json.refuse, api))
+            operation = aws_json.operation(api, api.actions[name])
+            if len(kind) == len(media_type) and kind.islower():  # a bounded set of keys
+                self.by_target[target, kind] = operation
+            return operation
+        if media_type.startswith("application/x-amz-json"):
+            error = _no_such_action(target.decode(errors="replace"))
+            raise Unroutable(error, partial(aws_json.refuse, SQS))
+        return None
+
+    def _route_cbor(self, request: Request) -> Operation | None:
+        if request.header(b"smithy-protocol") != b"rpc-v2-cbor" or request.method != "POST":
+            return None
+        from fanq.broker.wire import cbor
+
+        found = _CBOR_PATH.match(request.path)
+        prefix, name = found.groups() if found else ("", request.path)
+        for api in self._apis:
+            if "cbor" in api.protocols and api.target_prefix == prefix:
+                if name in api.actions:
+                    return cbor.operation(api, api.actions[name])
+                raise Unroutable(_no_such_action(name, 404), partial(cbor.refuse, api))
+        raise Unroutable(_no_such_action(name, 404), partial(cbor.refuse, SQS))
+
+    def _route_rest(self, request: Request) -> Operation | None:
+        if _QUEUE_PATH.match(request.path):
+            return None
+        apis = [api for api in self._apis if "rest-json" in api.protocols]
+        for api in apis:
+            if operation := rest_json.find(api, request):
+                return operation
+        if self._signed_for(request) in apis:
+            error = _no_such_action(f"{request.method} {request.path}", 404)
+            raise Unroutable(error, rest_json.refuse)
+        return None
+
+    def _route_query(self, request: Request) -> tuple[Operation, dict[str, str]]:
+        as_json = _accepts_json(request)
+        try:
+            parameters = _parameters(request)
+        except ApiError as error:
+            api = self._signed_for(request) or SQS
+            raise Unroutable(error, query.refuser(api, as_json)) from None
+        name = parameters.get("Action")
+        if not name:
+            raise Unroutable(_no_such_action("", 404), _unknown_operation)
+        api = self._query_versions.get(parameters.get("Version", "")) or self._guess_api(
+            request, name, parameters
+        )
+        action = api.actions.get(name)
+        if not action or (name in _NOT_AT_A_QUEUE and _QUEUE_PATH.match(request.path)):
+            raise query.unknown_action(api, name, as_json)
+        return query.operation(api, action, as_json), parameters
+
+    def _guess_api(self, request: Request, name: str, parameters: dict[str, str]) -> Api:
+        """With no Version to go by: the credential scope, the path, then the action's name."""
+        signed_for = self._signed_for(request)
+        if signed_for and signed_for in self._query_apis:
+            return signed_for
+        if _QUEUE_PATH.match(request.path):
+            return SQS
+
+        def members_given(api: Api) -> int:
+            members = members_of(api.actions[name].request)
+            return sum(member.query_name in parameters for member in members)
+
+        offering = [api for api in self._query_apis if name in api.actions]
+        return max(offering, key=members_given, default=SQS)
+
+    def _signed_for(self, request: Request) -> Api | None:
+        scope = credential_scope(request)
+        return next((api for api in self._apis if api.name == scope), None)
+
+
+def _parameters(request: Request) -> dict[str, str]:
+    if request.method not in ("GET", "POST"):
+        return {}
+    form = request.body
+    if form.startswith((b"{", b"[")):  # JSON with the wrong Content-Type
+        form = b""
+    if request.query:
+        in_url = request.query.encode(errors="surrogateescape")
+        form = b"%b&%b" % (in_url, form) if form else in_url
+    return parse_form(form)
+
+
+def _accepts_json(request: Request) -> bool:
+    return b"accept" in request.spelling and b"application/json" in request.header(b"accept")
+
+
+def _no_such_action(name: str, status: int = 400) -> ApiError:
+    message = f"The action {excerpt(name)} is not valid for this endpoint."
+    shape = "com.amazon.coral.service#UnknownOperationException"
+    return ApiError("InvalidAction", message, status, shape=shape)
+
+
+def _unknown_operation(error: ApiError, request_id: str) -> Response:
+    return Response(404, "text/xml", b"<UnknownOperationException/>\n", request_id)

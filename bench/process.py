@@ -31,12 +31,11 @@ class Server(Endpoint):
         self.launch = launch
         self.folder = folder
         self.log = folder / "server.log"
+        self.start_seconds = 0.0
         self.process: subprocess.Popen[bytes]
 
-    async def start(self) -> float:
-        """Start the process and return the seconds until its first good reply."""
+    def spawn(self) -> None:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("FANQ_", "AWS_"))}
-        began = time.perf_counter()
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 self.launch.command,
@@ -46,10 +45,16 @@ class Server(Endpoint):
                 stdout=log,
                 stderr=log,
             )
+
+    async def start(self) -> None:
+        """Spawn the process and wait for its first good reply."""
+        began = time.perf_counter()
+        self.spawn()
         while self.process.poll() is None and time.perf_counter() - began < 120:
             with suppress(OSError, RefusedError):
                 await self.sqs("ListQueues")
-                return time.perf_counter() - began
+                self.start_seconds = time.perf_counter() - began
+                return
             await asyncio.sleep(0.005)
         self.process.kill()
         raise BenchError(f"the server did not start:\n{self.log.read_text()[-2000:]}")

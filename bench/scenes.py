@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from bench.connection import Script, run_together
 from bench.dialects import Enveloped, Json, Publisher, Shape
 from bench.endpoint import Endpoint
 from bench.process import Server
@@ -11,11 +12,12 @@ from bench.trial import Figures, Trial
 
 SINGLE, BATCH = Shape(batch=1), Shape()
 FIFO = replace(BATCH, groups=500)
+# Leases outlast any run, so that a second delivery is always a fault.
+LEASE = {"VisibilityTimeout": "3600"}
 
 
 async def create_queue(server: Endpoint, name: str, **attributes: str) -> str:
-    """A queue whose leases outlast any run, so that a second delivery is always a fault."""
-    attributes = {"VisibilityTimeout": "3600", **attributes}
+    attributes = LEASE | attributes
     if name.endswith(".fifo"):
         attributes["FifoQueue"] = "true"
     created = await server.sqs("CreateQueue", QueueName=name, Attributes=attributes)
@@ -27,12 +29,28 @@ async def queue_attribute(server: Endpoint, url: str, name: str) -> str:
     return str(reply["Attributes"][name])
 
 
+async def visible(server: Endpoint, url: str) -> int:
+    return int(await queue_attribute(server, url, "ApproximateNumberOfMessages"))
+
+
+async def create_queues(server: Endpoint, count: int) -> list[str]:
+    """Many at a time, since each waits for a sync."""
+    urls = []
+
+    def script(numbers: range) -> Script:
+        for number in numbers:
+            request = server.sqs_request("CreateQueue", QueueName=f"q{number}", Attributes=LEASE)
+            urls.append(json.loads((yield request))["QueueUrl"])
+
+    await run_together((server.connection(), script(range(n, count, 30))) for n in range(30))
+    return urls
+
+
 async def queue_route(
     server: Endpoint, shape: Shape, name: str = "work", protocol: type[Json] = Json
 ) -> Route:
     url = await create_queue(server, name + (".fifo" if shape.groups else ""))
-    dialect = protocol(server, url, shape)
-    return Route(dialect, [Inbox(dialect)])
+    return Route.direct(protocol(server, url, shape))
 
 
 async def subscribe_queue(server: Endpoint, topic: str, name: str, kind: str, raw: bool) -> str:
@@ -86,6 +104,14 @@ async def life_cycle(
     with trial.measure(server) as usage:
         await traffic.churn(trial.seconds)
         await traffic.drain()
+    return usage.rates(traffic.received - before)
+
+
+async def steady_rates(trial: Trial, server: Server, traffic: Traffic) -> Figures:
+    """The rate while the backlog stays as it is."""
+    before = traffic.received
+    with trial.measure(server) as usage:
+        await traffic.churn(trial.seconds)
     return usage.rates(traffic.received - before)
 
 

@@ -37,6 +37,14 @@ class Route:
     sender: Json | Publisher
     inboxes: Sequence[Inbox]
 
+    @classmethod
+    def direct(cls, queue: Json) -> "Route":
+        return cls(queue, [Inbox(queue)])
+
+    @property
+    def url(self) -> str:
+        return self.inboxes[0].dialect.url
+
 
 class Traffic:
     def __init__(
@@ -52,6 +60,7 @@ class Traffic:
         self.backlog = backlog
         self.expected = 0  # Deliveries that the sends so far must cause.
         self.received = 0
+        self.receive_seconds: deque[float] = deque(maxlen=1_000)  # Of the latest receives.
         self._shape = shape
         self._filler = shape.filler
         self._digits = shape.digits
@@ -79,8 +88,8 @@ class Traffic:
 
         await self._on_every_connection(script)
 
-    async def churn(self, seconds: float) -> None:
-        """Send and receive at once."""
+    async def churn(self, seconds: float, *, alone: bool = False) -> None:
+        """Send and receive at once; or in turn, on one connection `alone`."""
         deadline = monotonic() + seconds
 
         def script(number: int) -> Script:
@@ -91,7 +100,7 @@ class Traffic:
                 else:
                     yield from self._consume(self._claims.popleft())
 
-        await self._on_every_connection(script)
+        await (self._connections[0].run(script(0)) if alone else self._on_every_connection(script))
 
     async def drain(self, at_most: float = math.inf) -> None:
         """Only receive, until every message has come or `at_most` more have."""
@@ -131,8 +140,10 @@ class Traffic:
             self._credit(inbox, count)
 
     def _consume(self, inbox: Inbox) -> Script:
-        dialect = inbox.dialect
-        messages = dialect.messages((yield dialect.receive))
+        dialect, began = inbox.dialect, monotonic()
+        reply = yield dialect.receive
+        self.receive_seconds.append(monotonic() - began)
+        messages = dialect.messages(reply)
         if len(messages) != self._shape.batch:
             self._credit(inbox, self._shape.batch - len(messages))
         if messages:

@@ -9,6 +9,8 @@ from bench.trial import RATE, Figures, Trial
 
 Measure = Callable[[Trial], Awaitable[Figures]]
 
+EVERY_STORE = ("memory", "durable", "postgres")
+
 
 @dataclass(frozen=True)
 class Target:

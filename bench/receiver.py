@@ -1,0 +1,43 @@
+"""A webhook receiver that costs far less per request than any sender."""
+
+import asyncio
+from collections.abc import Callable
+
+import httptools
+import msgspec
+
+
+class Post(msgspec.Struct, rename="pascal"):
+    type: str
+    message: str
+    token: str = ""
+
+
+_decode = msgspec.json.Decoder(Post).decode
+
+
+class Receiver(asyncio.Protocol):
+    """One connection. It answers a post with 200 if `accept` says so, and otherwise never."""
+
+    def __init__(self, accept: Callable[[Post], bool], connections: list[asyncio.Transport]):
+        self._accept = accept
+        self._connections = connections
+        self._parser = httptools.HttpRequestParser(self)  # type: ignore[arg-type]
+        self._body = b""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._transport = transport
+        self._connections.append(transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._parser.feed_data(data)
+
+    def on_body(self, chunk: bytes) -> None:
+        self._body += chunk
+
+    def on_message_complete(self) -> None:
+        post, self._body = _decode(self._body), b""
+        if self._accept(post):
+            self._transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+            if not self._parser.should_keep_alive():
+                self._transport.close()

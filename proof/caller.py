@@ -1,0 +1,179 @@
+"""One client's calls: each goes to a node picked at random, and into the history."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, TypedDict
+
+import msgspec
+
+from bench.connection import RefusedError
+from bench.endpoint import Endpoint
+from proof.history import DAMAGED, Delete, Delivery, History, Publish, Receive, Send, Subscribe
+
+LEASE_SECONDS = 2
+REPLY_SECONDS = 60
+FILLER = "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyzäß注📦", k=4_000))
+
+
+class ProofError(Exception):
+    """The run itself went wrong, apart from anything that the checker might find."""
+
+
+@dataclass
+class Shared:
+    """What the clients of a run have in common."""
+
+    nodes: Sequence[Endpoint]
+    history: History = field(default_factory=History)
+    next_serial: Callable[[], int] = field(default_factory=lambda: count().__next__)
+    acknowledged: int = 0  # Messages, each counted once.
+    server_errors: int = 0
+    dropped: int = 0
+
+
+class Timing(TypedDict):
+    began: float
+    ended: float
+    acknowledged: bool
+
+
+class _Message(msgspec.Struct, rename="pascal"):
+    message_id: str
+    receipt_handle: str
+    body: str
+    attributes: dict[str, str]
+
+
+class _Failure(msgspec.Struct, rename="pascal"):
+    id: str
+    code: str
+
+
+class _Reply(msgspec.Struct, rename="pascal"):
+    messages: list[_Message] = []
+    failed: list[_Failure] = []
+
+
+_decode = msgspec.json.Decoder(_Reply).decode
+
+
+def body_of(serial: int) -> str:
+    """Mostly short, and now and then longer than a page."""
+    length = 4_000 if serial % 101 == 0 else serial % 200
+    return f"{serial}:{FILLER[serial % 7 : length]}"
+
+
+def serial_of(body: str) -> int:
+    digits = body.partition(":")[0]
+    return int(digits) if digits.isdecimal() and body == body_of(int(digits)) else DAMAGED
+
+
+def url_of(queue: str) -> str:
+    return f"http://127.0.0.1/000000000000/{queue}"
+
+
+def arn_of(service: str, name: str) -> str:
+    return f"arn:aws:{service}:us-east-1:000000000000:{name}"
+
+
+class Caller:
+    def __init__(self, shared: Shared, seed: str) -> None:
+        self.shared = shared
+        self.random = random.Random(seed)
+        self._connections = [(node, node.connection()) for node in shared.nodes]
+
+    async def send(self, queue: str, serials: list[int], group: str | None = None) -> bool:
+        entries = [{"Id": str(serial), "MessageBody": body_of(serial)} for serial in serials]
+        if group:
+            for entry in entries:
+                entry |= {"MessageGroupId": group, "MessageDeduplicationId": entry["Id"]}
+        if len(entries) == 1:
+            del entries[0]["Id"]
+            timing, reply = await self.sqs("SendMessage", queue, **entries[0])
+        else:
+            timing, reply = await self.sqs("SendMessageBatch", queue, Entries=entries)
+        if reply and (failed := _decode(reply).failed):
+            raise ProofError(f"part of a good batch was refused: {failed[0]}")
+        self.shared.history.sends.append(Send(queue, serials, group, **timing))
+        return timing["acknowledged"]
+
+    async def receive(self, queue: str) -> list[tuple[Delivery, str]]:
+        """The deliveries with their receipts. A failed receive tells us nothing to record."""
+        timing, reply = await self.sqs(
+            "ReceiveMessage",
+            queue,
+            MaxNumberOfMessages=self.random.choice([1, 10, 10, 10, 10]),
+            VisibilityTimeout=LEASE_SECONDS,
+            WaitTimeSeconds=1,
+            MessageSystemAttributeNames=["ApproximateReceiveCount"],
+        )
+        messages = _decode(reply).messages if reply else []
+        deliveries = [
+            Delivery(serial_of(m.body), m.message_id, int(m.attributes["ApproximateReceiveCount"]))
+            for m in messages
+        ]
+        if deliveries:
+            self.shared.history.receives.append(Receive(queue, LEASE_SECONDS, deliveries, **timing))
+        return list(zip(deliveries, (m.receipt_handle for m in messages), strict=True))
+
+    async def delete(self, queue: str, held: list[tuple[Delivery, str]]) -> None:
+        entries = [{"Id": str(n), "ReceiptHandle": receipt} for n, (_, receipt) in enumerate(held)]
+        timing, reply = await self.sqs("DeleteMessageBatch", queue, Entries=entries)
+        # A FIFO queue refuses a receipt whose lease has run out. That delete did not happen.
+        refused = {int(failure.id) for failure in _decode(reply).failed} if reply else set()
+        deliveries = [delivery for n, (delivery, _) in enumerate(held) if n not in refused]
+        self.shared.history.deletes.append(Delete(queue, deliveries, **timing))
+
+    async def publish(self, topic: str) -> None:
+        serial = self.shared.next_serial()
+        timing = await self.sns("Publish", TopicArn=arn_of("sns", topic), Message=body_of(serial))
+        self.shared.history.publishes.append(Publish(topic, serial, **timing))
+        self.shared.acknowledged += timing["acknowledged"]
+
+    async def subscribe(self, topic: str, queue: str) -> bool:
+        timing = await self.sns(
+            "Subscribe",
+            TopicArn=arn_of("sns", topic),
+            Protocol="sqs",
+            Endpoint=arn_of("sqs", queue),
+            Attributes={"RawMessageDelivery": "true"},
+        )
+        self.shared.history.subscribes.append(Subscribe(topic, queue, **timing))
+        return timing["acknowledged"]
+
+    async def sqs(self, action: str, queue: str, **parameters: Any) -> tuple[Timing, bytes | None]:
+        parameters["QueueUrl"] = url_of(queue)
+        return await self._attempt(lambda node: node.sqs_request(action, **parameters))
+
+    async def sns(self, action: str, **parameters: Any) -> Timing:
+        timing, _ = await self._attempt(lambda node: node.sns_request(action, **parameters))
+        return timing
+
+    async def _attempt(self, request: Callable[[Endpoint], bytes]) -> tuple[Timing, bytes | None]:
+        while True:
+            node, connection = self.random.choice(self._connections)
+            try:
+                await connection.open()
+                break
+            except OSError:  # Nothing was sent, so there is nothing to record.
+                await asyncio.sleep(0.05)
+        reply, began = None, time.monotonic()
+        try:
+            async with asyncio.timeout(REPLY_SECONDS):
+                reply = await connection.call(request(node))
+        except TimeoutError:
+            raise ProofError(f"no reply in {REPLY_SECONDS} s to {request(node)[:400]!r}") from None
+        except OSError:
+            self.shared.dropped += 1
+        except RefusedError as refusal:
+            if refusal.status < 500:
+                raise ProofError(f"{refusal} in reply to {request(node)[:400]!r}") from None
+            self.shared.server_errors += 1
+        timing = Timing(began=began, ended=time.monotonic(), acknowledged=reply is not None)
+        if reply is None:
+            await asyncio.sleep(0.05)
+        return timing, reply

@@ -1,0 +1,50 @@
+"""The processes under test: one node on the embedded store, or several on a PostgreSQL."""
+
+import asyncio
+import signal
+import struct
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.process import Launch, Server, free_port
+from tests.postgres_server import PostgresServer
+
+POSTGRES_NODES = 3
+
+
+@dataclass
+class Cluster:
+    disk: Path
+    """The folder that the store is in. Logs are elsewhere."""
+    clock_file: Path
+    nodes: list[Server]
+    database: PostgresServer | None
+
+    def set_clock_back(self, seconds: float) -> None:
+        with self.clock_file.open("r+b") as file:
+            [behind] = struct.unpack("q", file.read())
+            file.seek(0)
+            file.write(struct.pack("q", behind + int(seconds * 1e9)))
+
+
+@asynccontextmanager
+async def running_cluster(store: str, folder: Path, disk: Path) -> AsyncIterator[Cluster]:
+    cluster = Cluster(disk, folder / "clock", [], None)
+    cluster.clock_file.write_bytes(struct.pack("q", 0))
+    async with AsyncExitStack() as stack:
+        options = ["--data-dir", str(disk / "data")]
+        if store == "postgres":
+            cluster.database = stack.enter_context(PostgresServer(fsync=True, folder=disk))
+            options = ["--store", cluster.database.url, "--key-file", str(folder / "key")]
+        launcher = [sys.executable, "-P", str(Path(__file__).with_name("shifted_clock.py"))]
+        for number in range(POSTGRES_NODES if cluster.database else 1):
+            home, port = folder / f"node-{number}", free_port()
+            home.mkdir()
+            command = [*launcher, str(cluster.clock_file), "serve", "--port", str(port), *options]
+            cluster.nodes.append(Server(Launch(command), home, port))
+            stack.push_async_callback(cluster.nodes[-1].stop, signal.SIGKILL)
+        await asyncio.gather(*(node.start() for node in cluster.nodes))
+        yield cluster

@@ -1,0 +1,18 @@
+"""`python shifted_clock.py FILE ARGS...` is `fanq ARGS...` with a wall clock that can be set back.
+
+FILE holds the nanoseconds to take off, as one native 64-bit integer. It is mapped, so a change
+takes effect at once and reading it costs no system call.
+"""
+
+import mmap
+import runpy
+import sys
+import time
+
+if __name__ == "__main__":
+    with open(sys.argv.pop(1), "rb") as file:
+        behind = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)).cast("q")
+    true_time_ns = time.time_ns
+    time.time_ns = lambda: true_time_ns() - behind[0]
+    time.time = lambda: time.time_ns() / 1e9
+    runpy.run_module("fanq", run_name="__main__")

@@ -39,7 +39,8 @@ class Config:
         if source is None or isinstance(source, Mapping):
             place, document = Place("config"), source or {}
         else:
-            place, document = Place(str(source)), _parse(Path(source))
+            place = Place(str(source), folder=os.path.dirname(source))
+            document = _parse(Path(source))
         fields = {field.name: field.type for field in msgspec.structs.fields(Settings)}
         check_keys(document, [*fields, *section_names()], place)
 
@@ -60,7 +61,7 @@ class Config:
             for name, content in document.items()
             if name not in fields
         }
-        return cls(decode(chosen, Settings, place), declared, place)
+        return cls(decode(chosen, Settings, Place(place.source)), declared, place)
 
     async def apply(self, node: "Node") -> None:
         """Create what is missing and set what is declared. Nothing is deleted."""
@@ -68,6 +69,7 @@ class Config:
             return
         from fanq.broker.config.setup import Setup
 
+        await node.store.refresh_catalog()
         setup = Setup(node, self.declared)
         order = TopologicalSorter({name: _section(name).AFTER for name in sorted(self.declared)})
         for name in order.static_order():

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -23,6 +24,12 @@ class Place(NamedTuple):
     keys: tuple[str | int, ...] = ()
     is_text: bool = False
     """An option or a variable, where `"5"` is a number and the source says it all."""
+    folder: str = ""
+    """What relative paths start from."""
+
+    @property
+    def root(self) -> "Place":
+        return self._replace(keys=())
 
     def at(self, *keys: str | int) -> "Place":
         return self._replace(keys=self.keys + keys)
@@ -55,16 +62,25 @@ def decode(value: Any, kind: Any, place: Place) -> Any:
     inner, reader = _unwrap(kind)
     origin, arguments = get_origin(inner), get_args(inner)
     try:
-        if reader:
+        if value is None:
+            pass
+        elif reader == "path" and isinstance(value, str):
+            value = os.path.join(place.folder, os.path.expanduser(value)) if value else value
+        elif reader and reader != "path":
             value = READERS[reader](value)
         elif isinstance(value, Mapping) and _is_struct(inner):
             fields = _field_types(inner)
             check_keys(value, fields, place)
             value = {key: decode(item, fields[key], place.at(key)) for key, item in value.items()}
         elif isinstance(value, Mapping) and origin is dict:
-            value = {key: decode(item, arguments[1], place.at(key)) for key, item in value.items()}
+            value = {
+                decode(key, arguments[0], place.at(key)): decode(item, arguments[1], place.at(key))
+                for key, item in value.items()
+            }
         elif isinstance(value, list | tuple) and (origin is list or arguments[1:] == (...,)):
             value = [decode(item, arguments[0], place.at(n)) for n, item in enumerate(value)]
+        elif isinstance(value, Mapping) and place.keys[-1:] == ("fifo",):
+            raise ValueError(f'a name with a dot needs quotes: "{place.keys[-2]}.fifo".')
         elif origin is Literal and isinstance(value, str) and value not in arguments:
             raise ValueError(f"'{value}' is not allowed. {suggestion(value, map(str, arguments))}")
         return msgspec.convert(value, kind, strict=not place.is_text)

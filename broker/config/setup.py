@@ -1,7 +1,10 @@
 """How sections reach the broker: through the actions that clients call, so the same rules hold."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
@@ -13,11 +16,11 @@ from fanq.core.call import Call
 from fanq.core.errors import ApiError, SetupError
 
 
-class Declaration(Struct, kw_only=True, forbid_unknown_fields=True):
-    """A resource, which lives in the broker's region and default account unless it says so."""
+Region: TypeAlias = Annotated[str, Meta(pattern=r"^[a-z0-9-]+\Z")]
+Account: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9]{12}\Z")]
 
-    region: Annotated[str, Meta(pattern="^[a-z0-9-]+$")] | None = None
-    account: Annotated[str, Meta(pattern="^[0-9]{12}$")] = DEFAULT_ACCOUNT
+
+_SERVICES = {"queues": "sqs", "topics": "sns"}
 
 
 class Refused(SetupError):
@@ -25,8 +28,67 @@ class Refused(SetupError):
 
     def __init__(self, place: Place, error: ApiError) -> None:
         super().__init__(str(place.error(error.message)))
+        self.place = place
+        self.error = error
         self.code = error.code
-        self.reason = error.message
+
+
+class Declaration(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A resource, which lives in the broker's region and default account unless it says so."""
+
+    region: Region | None = None
+    account: Account = DEFAULT_ACCOUNT
+
+
+class AttributeKeys:
+    """For a declaration whose keys stand for AWS attributes."""
+
+    __slots__ = ()
+
+    AWS_NAMES: ClassVar[dict[str, str]]
+    """By key. A name that is part of another comes after it."""
+
+    def aws_attributes(self, **worked_out: Any) -> dict[str, str]:
+        """The declared keys as AWS's attributes, with `worked_out` in place of some."""
+        values = {
+            name: worked_out[key] if key in worked_out else getattr(self, key)
+            for key, name in self.AWS_NAMES.items()
+        }
+        return {
+            name: value if isinstance(value, str) else json.dumps(value)
+            for name, value in values.items()
+            if value is not None
+        }
+
+    @contextmanager
+    def blaming_its_keys(self, place: Place) -> Iterator[None]:
+        """Put a refusal that names an AWS attribute at the key that stands for it."""
+        try:
+            yield
+        except ApiError as error:
+            raise self._blamed(place, error) from None
+        except Refused as refusal:
+            raise self._blamed(refusal.place, refusal.error) from None
+
+    def _blamed(self, place: Place, error: ApiError) -> Refused:
+        named = (key for key, name in self.AWS_NAMES.items() if name in error.message)
+        return Refused(place.at(*islice(named, 1)), error)
+
+
+def differing(wanted: Mapping[str, str], found: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The attributes to set. JSON is compared by what it says, since it is read back respelled."""
+
+    def meaning(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text
+
+    return [
+        (name, value)
+        for name, value in wanted.items()
+        if meaning(value) != meaning(found.get(name, ""))
+    ]
 
 
 class Setup:
@@ -61,11 +123,20 @@ class Setup:
 
     def resolve(self, place: Place, section: str, reference: str) -> Arn:
         """The ARN that a key stands for: its own text, or a name from `queues` or `topics`."""
-        if arn := Arn.parse(reference):
+        if (arn := Arn.parse(reference)) and arn.service == _SERVICES[section]:
             return arn
         declared = self.declared.get(section, {})
         if reference not in declared:
             hint = suggestion(reference, declared) or "Declare it, or give its ARN."
             raise place.error(f"'{reference}' is not declared under [{section}]. {hint}")
-        service = {"queues": "sqs", "topics": "sns"}[section]
-        return self.arn(service, declared[reference].name or reference, declared[reference])
+        declaration = declared[reference]
+        return self.arn(_SERVICES[section], declaration.name or reference, declaration)
+
+    def arns_of(self, section: str, place: Place) -> dict[str, Arn]:
+        """The ARN of each key of `queues` or `topics`. No two may be the same."""
+        keys: dict[Arn, str] = {}
+        for key, declaration in self.declared[section].items():
+            arn = self.arn(_SERVICES[section], declaration.name or key, declaration)
+            if keys.setdefault(arn, key) != key:
+                raise place.at(key).error(f"has the same name as '{keys[arn]}'.")
+        return {key: arn for arn, key in keys.items()}

@@ -1,0 +1,129 @@
+"""`[queues.NAME]`."""
+
+import json
+from graphlib import CycleError, TopologicalSorter
+from typing import Literal
+
+import structlog
+from msgspec import Struct
+
+from fanq.broker.config.decoding import Place
+from fanq.broker.config.sections.subscriptions import grants, with_grants
+from fanq.broker.config.setup import AttributeKeys, Declaration, Refused, Setup
+from fanq.broker.config.values import JsonText, Seconds
+from fanq.core.arn import Arn
+from fanq.core.clock import SECOND
+from fanq.queues import attributes as queue_attributes
+from fanq.queues.queue import Queue
+
+log = structlog.get_logger()
+
+
+class DeadLetter(Struct, forbid_unknown_fields=True):
+    queue: str
+    max_receives: int
+
+
+class QueueDeclaration(Declaration, AttributeKeys, kw_only=True):
+    AWS_NAMES = {
+        "fifo": "FifoQueue",
+        "visibility_timeout": "VisibilityTimeout",
+        "delay": "DelaySeconds",
+        "retention": "MessageRetentionPeriod",
+        "receive_wait": "ReceiveMessageWaitTimeSeconds",
+        "max_message_size": "MaximumMessageSize",
+        "content_based_deduplication": "ContentBasedDeduplication",
+        "deduplication_scope": "DeduplicationScope",
+        "throughput_limit": "FifoThroughputLimit",
+        "kms_key": "KmsMasterKeyId",
+        "kms_key_reuse": "KmsDataKeyReusePeriodSeconds",
+        "redrive_allow_policy": "RedriveAllowPolicy",
+        "dead_letter": "RedrivePolicy",
+        "policy": "Policy",
+    }
+
+    name: str | None = None
+    fifo: bool | None = None
+    visibility_timeout: Seconds | None = None
+    delay: Seconds | None = None
+    retention: Seconds | None = None
+    receive_wait: Seconds | None = None
+    max_message_size: int | None = None
+    content_based_deduplication: bool | None = None
+    deduplication_scope: Literal["queue", "messageGroup"] | None = None
+    throughput_limit: Literal["perQueue", "perMessageGroupId"] | None = None
+    kms_key: str | None = None
+    kms_key_reuse: Seconds | None = None
+    redrive_allow_policy: JsonText | None = None
+    dead_letter: DeadLetter | None = None
+    policy: JsonText | None = None
+    tags: dict[str, str] = {}
+
+
+Declared = dict[str, QueueDeclaration]
+AFTER = ("keys",)
+
+
+async def apply(setup: Setup, declared: Declared, place: Place) -> None:
+    arns = setup.arns_of("queues", place)
+    senders = grants(setup, place.root.at("subscriptions"))
+    for key in _dead_letter_queues_first(declared, place):
+        queue, arn, here = declared[key], arns[key], place.at(key)
+        redrive = None
+        if dead := queue.dead_letter:
+            target = setup.resolve(here.at("dead_letter", "queue"), "queues", dead.queue)
+            redrive = json.dumps(
+                {"deadLetterTargetArn": str(target), "maxReceiveCount": dead.max_receives}
+            )
+        fifo = queue.fifo or arn.resource.endswith(".fifo") or None
+        wanted = queue.aws_attributes(dead_letter=redrive, fifo=fifo)
+        if "Policy" in wanted and arn in senders:
+            # In one step, or each start would take the grants away for a moment.
+            wanted["Policy"] = with_grants(wanted["Policy"], arn, senders[arn], here.at("policy"))
+        with queue.blaming_its_keys(here):
+            await _apply_queue(setup, here, arn, wanted, queue.tags)
+
+
+async def _apply_queue(
+    setup: Setup, place: Place, arn: Arn, wanted: dict[str, str], tags: dict[str, str]
+) -> None:
+    try:
+        await setup.call(place, arn, "CreateQueue", QueueName=arn.resource, Attributes=wanted)
+    except Refused as refusal:
+        if refusal.code != "QueueAlreadyExists":
+            raise
+    queue = setup.node.catalog.all(Queue)[str(arn)]
+    if await _would_expire_messages(setup, queue, wanted):
+        log.warning("retention not shortened while older messages wait", queue=queue.arn)
+        del wanted["MessageRetentionPeriod"]
+    if queue_attributes.first_difference(queue, wanted):
+        await setup.call(place, arn, "SetQueueAttributes", QueueUrl=queue.arn, Attributes=wanted)
+    if not tags.items() <= queue.tags.items():
+        await setup.call(place.at("tags"), arn, "TagQueue", QueueUrl=queue.arn, Tags=tags)
+
+
+async def _would_expire_messages(setup: Setup, queue: Queue, wanted: dict[str, str]) -> bool:
+    retention = queue_attributes.changed(queue, wanted).retention
+    if retention >= queue.retention:
+        return False
+    store = setup.node.store
+    ages = [entry.message.sent_at for entry in await store.peek(queue, 0, 1)]
+    if (oldest_at := (await store.count(queue)).oldest_at) is not None:
+        ages.append(oldest_at)
+    return any(sent_at + retention * SECOND <= setup.node.clock.now() for sent_at in ages)
+
+
+def _dead_letter_queues_first(declared: Declared, place: Place) -> list[str]:
+    def target(queue: QueueDeclaration) -> list[str]:
+        reference = queue.dead_letter.queue if queue.dead_letter else ""
+        name = arn.resource if (arn := Arn.parse(reference)) else reference
+        return [name] if name in declared and (not arn or declared[name] is not queue) else []
+
+    try:
+        needs = {key: target(queue) for key, queue in declared.items()}
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        circle = error.args[1]
+        raise place.at(circle[0], "dead_letter").error(
+            f"dead letters would go round in a circle: {' <- '.join(circle)}."
+        ) from None

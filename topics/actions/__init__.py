@@ -1,0 +1,1 @@
+"""The SNS actions, one small family to a file."""

@@ -1,0 +1,72 @@
+"""ListSubscriptions and ListSubscriptionsByTopic."""
+
+from collections.abc import Iterable
+
+from fanq.core.api import Shape
+from fanq.core.arn import Arn
+from fanq.core.call import Call
+from fanq.core.paging import page
+from fanq.topics import errors, limits
+from fanq.topics.api import SNS
+from fanq.topics.directory import authorize
+from fanq.topics.service import Sns
+from fanq.topics.subscription import Subscription
+
+
+class ListSubscriptionsRequest(Shape):
+    next_token: str | None = None
+
+
+class ListSubscriptionsByTopicRequest(Shape):
+    topic_arn: str
+    next_token: str | None = None
+
+
+class ListedSubscription(Shape):
+    subscription_arn: str
+    owner: str
+    protocol: str
+    endpoint: str
+    topic_arn: str
+
+
+class SubscriptionsResult(Shape):
+    subscriptions: list[ListedSubscription]
+    next_token: str | None = None
+
+
+@SNS.action()
+async def list_subscriptions(
+    sns: Sns, call: Call, request: ListSubscriptionsRequest
+) -> SubscriptionsResult:
+    account = call.caller.account
+    authorize(call, "ListSubscriptions", str(Arn("sns", call.region, account, "*")), account)
+    await sns.store.refresh_catalog()
+    everyones = sns.directory.subscriptions.values()
+    own = (each for each in everyones if each.owner == account and each.region == call.region)
+    return _page(own, request.next_token)
+
+
+@SNS.action()
+async def list_subscriptions_by_topic(
+    sns: Sns, call: Call, request: ListSubscriptionsByTopicRequest
+) -> SubscriptionsResult:
+    await sns.store.refresh_catalog()
+    topic = sns.directory.get(call, request.topic_arn, "ListSubscriptionsByTopic")
+    return _page(sns.directory.subscriptions_of(topic.arn).values(), request.next_token)
+
+
+def _page(subscriptions: Iterable[Subscription], token: str | None) -> SubscriptionsResult:
+    by_arn = {each.arn: each for each in subscriptions if each.state != "cancelled"}
+    arns, next_token = page(by_arn, token, limits.PAGE, errors.bad_page_token)
+    return SubscriptionsResult([_listed(by_arn[arn]) for arn in arns], next_token)
+
+
+def _listed(subscription: Subscription) -> ListedSubscription:
+    return ListedSubscription(
+        "PendingConfirmation" if subscription.state == "pending" else subscription.arn,
+        subscription.owner,
+        subscription.protocol,
+        subscription.shown_endpoint,
+        subscription.topic_arn,
+    )

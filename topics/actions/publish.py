@@ -1,0 +1,148 @@
+"""Publish and PublishBatch."""
+
+import re
+
+from fanq.core.api import Shape
+from fanq.core.call import Call
+from fanq.core.errors import ApiError
+from fanq.queues.lifecycle import sequence_number
+from fanq.topics import errors, limits
+from fanq.topics.api import SNS
+from fanq.topics.directory import authorize
+from fanq.topics.endpoints import phone_number
+from fanq.topics.inbox import Captured
+from fanq.topics.publication import Draft, Publication, accept
+from fanq.topics.service import Sns
+
+_BATCH_ID = re.compile(r"[\w-]+", re.ASCII)
+
+
+class PublishRequest(Draft, kw_only=True):
+    topic_arn: str | None = None
+    target_arn: str | None = None
+    phone_number: str | None = None
+
+
+class PublishResult(Shape):
+    message_id: str
+    sequence_number: str | None = None
+
+
+class PublishBatchEntry(Draft, kw_only=True):
+    id: str
+
+
+class PublishBatchRequest(Shape):
+    topic_arn: str
+    publish_batch_request_entries: list[PublishBatchEntry] = []
+
+
+class PublishedEntry(Shape):
+    id: str
+    message_id: str
+    sequence_number: str | None = None
+
+
+class FailedEntry(Shape):
+    id: str
+    code: str
+    sender_fault: bool
+    message: str | None = None
+
+
+class PublishBatchResult(Shape):
+    successful: list[PublishedEntry]
+    failed: list[FailedEntry]
+    """Always empty: a batch is one step, and any fault refuses all of it."""
+
+
+@SNS.action(inline=True)
+async def publish(sns: Sns, call: Call, request: PublishRequest) -> PublishResult:
+    arn = request.topic_arn
+    if arn is None:
+        if request.phone_number is not None:
+            return PublishResult(await _capture_text(sns, call, request.phone_number, request))
+        arn = _target_topic(request.target_arn)
+    publication = await sns.publish(call, arn, request)
+    return PublishResult(publication.id, _sequence_number(publication))
+
+
+@SNS.action(inline=True)
+async def publish_batch(sns: Sns, call: Call, request: PublishBatchRequest) -> PublishBatchResult:
+    topic = await sns.directory.find(call, request.topic_arn, "Publish")
+    entries, now = request.publish_batch_request_entries, sns.clock.now()
+    _check_ids([entry.id for entry in entries])
+    publications = [
+        accept(topic, entry, now, call.trace_header, f"publishBatchRequestEntries.{number}.member.")
+        for number, entry in enumerate(entries, 1)
+    ]
+    if sum(publication.size for publication in publications) > topic.size_limit:
+        raise ApiError(
+            "BatchRequestTooLong",
+            "The length of all the messages put together is more than the limit.",
+        )
+    await sns.publish_all(call, topic, publications)
+    successful = [
+        PublishedEntry(entry.id, publication.id, _sequence_number(publication))
+        for entry, publication in zip(entries, publications, strict=True)
+    ]
+    return PublishBatchResult(successful, [])
+
+
+def _sequence_number(publication: Publication) -> str | None:
+    return None if publication.sequence is None else sequence_number(publication.sequence)
+
+
+def _target_topic(target_arn: str | None) -> str:
+    if target_arn is None:
+        raise errors.invalid_parameter(
+            "TopicArn or TargetArn Reason: no value for required parameter"
+        )
+    if ":endpoint/" in target_arn:
+        raise errors.invalid_parameter(
+            "TargetArn Reason: No endpoint found for the target arn specified"
+        )
+    return target_arn
+
+
+async def _capture_text(sns: Sns, call: Call, recipient: str, draft: Draft) -> str:
+    account, number = call.caller.account, phone_number(recipient)
+    authorize(call, "Publish", recipient, account)
+    if number is None:
+        raise errors.invalid_parameter(
+            f"PhoneNumber Reason: {recipient} is not valid to publish to"
+        )
+    publication = accept(None, draft, sns.clock.now(), None)
+    if publication.size > limits.DEFAULT_MESSAGE_BYTES:
+        raise errors.invalid_parameter("Message too long")
+    text = publication.text_for("sms")
+    captured = Captured(
+        publication.id, publication.published_at, "sms", number, text, account, call.region
+    )
+    await sns.put_records([sns.inbox.record(captured)])
+    return publication.id
+
+
+def _check_ids(ids: list[str]) -> None:
+    if not ids:
+        raise ApiError("EmptyBatchRequest", "The batch request doesn't contain any entries.")
+    if len(ids) > limits.BATCH_ENTRIES:
+        raise ApiError(
+            "TooManyEntriesInBatchRequest",
+            "The batch request contains more entries than permissible.",
+        )
+    for id in ids:
+        if len(id) > limits.BATCH_ID_CHARACTERS:
+            fault = "is too long"
+        elif not _BATCH_ID.fullmatch(id):
+            fault = "contains an impermissible character"
+        else:
+            continue
+        raise ApiError(
+            "InvalidBatchEntryId", f"The Id of a batch entry in the batch request {fault}: {id}"
+        )
+    if len(set(ids)) < len(ids):
+        raise ApiError(
+            "BatchEntryIdsNotDistinct",
+            "Two or more batch entries in the request have the same Id.",
+        )

@@ -1,0 +1,199 @@
+"""Subscribe, ConfirmSubscription and Unsubscribe."""
+
+import re
+import secrets
+from typing import Any
+
+from msgspec.structs import replace
+
+from fanq.core.api import Shape
+from fanq.core.arn import Arn
+from fanq.core.call import Call
+from fanq.core.errors import ApiError
+from fanq.core.ids import new_uuid
+from fanq.topics import errors, limits, subscription_attributes, topic_attributes
+from fanq.topics.api import SNS
+from fanq.topics.directory import authorize, parse_arn
+from fanq.topics.endpoints import checked_endpoint
+from fanq.topics.service import Sns
+from fanq.topics.subscription import Subscription, delete, masked
+from fanq.topics.topic import Topic
+
+_TOKEN = re.compile("[0-9a-fA-F]{32,}")
+_SUBSCRIPTION_ARN = re.compile(r"(?:[^:]*:){6}[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_CONFIRMED_BY_VISIT = frozenset({"http", "https", "email", "email-json"})
+
+
+class SubscribeRequest(Shape):
+    topic_arn: str
+    protocol: str
+    endpoint: str = ""
+    attributes: dict[str, str] = {}
+    return_subscription_arn: bool = False
+
+
+class ConfirmSubscriptionRequest(Shape):
+    topic_arn: str
+    token: str
+    authenticate_on_unsubscribe: str = "false"
+
+
+class UnsubscribeRequest(Shape):
+    subscription_arn: str | None = None
+
+
+class SubscriptionResult(Shape):
+    subscription_arn: str
+
+
+@SNS.action()
+async def subscribe(sns: Sns, call: Call, request: SubscribeRequest) -> SubscriptionResult:
+    keys = {"sns:Protocol": request.protocol, "sns:Endpoint": masked(request.endpoint)}
+    async with sns.store.edit_catalog() as edit:
+        topic = sns.directory.get(call, request.topic_arn, "Subscribe", keys)
+        endpoint = checked_endpoint(topic, request.protocol, request.endpoint)
+        if request.protocol == "lambda":
+            sns.authorize_function(call, endpoint)
+        existing = sns.directory.subscriptions_of(topic.arn).get((request.protocol, endpoint))
+        if existing and existing.state != "cancelled":
+            subscription = _repeated(sns, call, topic, existing, request.attributes)
+        else:
+            subscription = _new(sns, call, topic, endpoint, request)
+            if existing:
+                delete(sns.catalog, edit, existing)
+        if subscription.state == "pending":
+            subscription = replace(subscription, **_first_step(sns, call, subscription))
+        if subscription != existing:
+            sns.save(edit, subscription)
+    if subscription.state == "active":
+        return SubscriptionResult(subscription.arn)
+    await sns.send_confirmation(subscription)
+    shown = subscription.arn if request.return_subscription_arn else "pending confirmation"
+    return SubscriptionResult(shown)
+
+
+def _new(
+    sns: Sns, call: Call, topic: Topic, endpoint: str, request: SubscribeRequest
+) -> Subscription:
+    subscription = Subscription(
+        key=f"{topic.arn}:{new_uuid()}",
+        owner=call.caller.account,
+        principal=call.caller.arn,
+        protocol=request.protocol,
+        endpoint=endpoint,
+        base_url=call.base_url,
+        state="pending",
+    )
+    siblings = sns.directory.subscriptions_of(topic.arn).values()
+    quota = sns.quotas.fifo_subscriptions if topic.fifo else limits.SUBSCRIPTIONS
+    if len(siblings) >= quota:
+        raise errors.limit_exceeded(
+            "Subscription", f"The topic has its {quota} subscriptions already."
+        )
+    if topic.size_limit > limits.DEFAULT_MESSAGE_BYTES:
+        topic_attributes.check_message_size(topic, [*siblings, subscription])
+    return _configured(sns, topic, subscription, request.attributes)
+
+
+def _repeated(
+    sns: Sns, call: Call, topic: Topic, existing: Subscription, attributes: dict[str, str]
+) -> Subscription:
+    if call.caller.account not in {topic.account, *existing.subscribers}:
+        raise errors.not_authorized("Another account has subscribed this endpoint already")
+    wanted = _configured(sns, topic, existing, attributes)
+    read = subscription_attributes.read
+    if read(topic, wanted) != read(topic, existing):
+        raise errors.invalid_parameter(
+            "Attributes Reason: Subscription already exists with different attributes"
+        )
+    return existing
+
+
+def _configured(
+    sns: Sns, topic: Topic, subscription: Subscription, attributes: dict[str, str]
+) -> Subscription:
+    try:
+        return subscription_attributes.changed(topic, subscription, attributes, sns.stamp())
+    except ApiError as error:
+        raise errors.among_attributes(error) from None
+
+
+def _first_step(sns: Sns, call: Call, subscription: Subscription) -> dict[str, Any]:
+    """Confirm at once, or issue a token if the endpoint's owner has yet to agree."""
+    foreign_queue = subscription.queue_account not in (None, call.caller.account)
+    if foreign_queue or subscription.protocol in _CONFIRMED_BY_VISIT:
+        return _issued(sns, subscription.token or _new_token())
+    return _activated(sns, authenticated=True)
+
+
+def _issued(sns: Sns, token: str) -> dict[str, Any]:
+    return {"token": token, "token_issued_at": sns.clock.now()}
+
+
+def _activated(sns: Sns, *, authenticated: bool) -> dict[str, Any]:
+    return {
+        "state": "active",
+        "active_since": sns.stamp(),
+        "confirmation_authenticated": authenticated,
+    }
+
+
+def _new_token() -> str:
+    return secrets.token_hex(96)
+
+
+@SNS.action()
+async def confirm_subscription(
+    sns: Sns, call: Call, request: ConfirmSubscriptionRequest
+) -> SubscriptionResult:
+    signed, named = call.caller.signed, Arn.parse(request.topic_arn)
+    if named is None:
+        raise errors.invalid_parameter("Topic")
+    if not _TOKEN.fullmatch(request.token):
+        raise errors.invalid("Invalid token")
+    guarded = request.authenticate_on_unsubscribe.lower() == "true"
+    if guarded and not signed:
+        raise errors.not_authorized("AuthenticateOnUnsubscribe needs a signed request")
+    async with sns.store.edit_catalog() as edit:
+        subscription = sns.directory.by_token.get(request.token)
+        if not subscription or sns.clock.now() >= subscription.token_issued_at + limits.TOKEN_LIFE:
+            raise errors.invalid_parameter("Token")
+        if named.region != subscription.region:
+            raise errors.invalid_parameter("Topic")
+        if signed:  # the token stands in for the topic's policy
+            authorize(call, "ConfirmSubscription", subscription.topic_arn, call.caller.account)
+        if subscription.state != "active" or guarded:
+            fields = _activated(sns, authenticated=signed)
+            sns.save(edit, replace(subscription, authenticate_on_unsubscribe=guarded, **fields))
+    return SubscriptionResult(subscription.arn)
+
+
+@SNS.action()
+async def unsubscribe(sns: Sns, call: Call, request: UnsubscribeRequest) -> None:
+    arn = request.subscription_arn
+    if arn is None:
+        raise errors.invalid_parameter("SubscriptionArn Reason: no value for required parameter")
+    parse_arn(call, arn, "SubscriptionArn")
+    if not _SUBSCRIPTION_ARN.fullmatch(arn):
+        raise errors.invalid_parameter("SubscriptionId")
+    async with sns.store.edit_catalog() as edit:
+        subscription = sns.directory.subscriptions.get(arn)
+        if subscription is None or subscription.state == "cancelled":
+            return
+        # Unsigned, the subscription's id is the secret.
+        if call.caller.signed:
+            sns.directory.authorize_subscription(call, subscription, "Unsubscribe")
+        elif subscription.authenticate_on_unsubscribe:
+            raise errors.not_authorized("This subscription can be ended only by a signed request")
+        if subscription.state == "pending":
+            raise errors.invalid_parameter(
+                "SubscriptionArn Reason: Cannot unsubscribe a subscription that is pending "
+                "confirmation"
+            )
+        if call.caller.signed or subscription.protocol not in _CONFIRMED_BY_VISIT:
+            delete(sns.catalog, edit, subscription)
+            return
+        # Anyone may have followed the link, so the endpoint is offered a way back.
+        subscription = replace(subscription, state="cancelled", **_issued(sns, _new_token()))
+        sns.save(edit, subscription)
+    await sns.send_confirmation(subscription)

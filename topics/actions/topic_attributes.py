@@ -1,0 +1,72 @@
+"""GetTopicAttributes and SetTopicAttributes, and the same for the data protection policy."""
+
+from msgspec.structs import replace
+
+from fanq.core.api import Shape
+from fanq.core.call import Call
+from fanq.topics import data_protection, topic_attributes
+from fanq.topics.actions.topics import TopicReference
+from fanq.topics.api import SNS
+from fanq.topics.service import Sns
+
+
+class AttributesResult(Shape):
+    attributes: dict[str, str]
+
+
+class SetTopicAttributesRequest(Shape):
+    topic_arn: str
+    attribute_name: str
+    attribute_value: str = ""
+
+
+class GetDataProtectionPolicyRequest(Shape):
+    resource_arn: str
+
+
+class GetDataProtectionPolicyResult(Shape):
+    data_protection_policy: str = ""
+
+
+class PutDataProtectionPolicyRequest(Shape):
+    resource_arn: str
+    data_protection_policy: str
+
+
+@SNS.action()
+async def get_topic_attributes(sns: Sns, call: Call, request: TopicReference) -> AttributesResult:
+    await sns.store.refresh_catalog()
+    topic = sns.directory.get(call, request.topic_arn, "GetTopicAttributes")
+    subscriptions = sns.directory.subscriptions_of(topic.arn).values()
+    return AttributesResult(topic_attributes.read(topic, subscriptions, sns.clock.now()))
+
+
+@SNS.action()
+async def set_topic_attributes(sns: Sns, call: Call, request: SetTopicAttributesRequest) -> None:
+    async with sns.store.edit_catalog() as edit:
+        topic = sns.directory.get(call, request.topic_arn, "SetTopicAttributes")
+        attributes = {request.attribute_name: request.attribute_value}
+        topic = topic_attributes.changed(topic, attributes, sns.clock.now())
+        topic_attributes.check_message_size(
+            topic, sns.directory.subscriptions_of(topic.arn).values()
+        )
+        edit.put(topic)
+
+
+@SNS.action()
+async def get_data_protection_policy(
+    sns: Sns, call: Call, request: GetDataProtectionPolicyRequest
+) -> GetDataProtectionPolicyResult:
+    await sns.store.refresh_catalog()
+    topic = sns.directory.get(call, request.resource_arn, "GetDataProtectionPolicy")
+    return GetDataProtectionPolicyResult(topic.data_protection_policy)
+
+
+@SNS.action()
+async def put_data_protection_policy(
+    sns: Sns, call: Call, request: PutDataProtectionPolicyRequest
+) -> None:
+    async with sns.store.edit_catalog() as edit:
+        topic = sns.directory.get(call, request.resource_arn, "PutDataProtectionPolicy")
+        policy = data_protection.checked(topic, request.data_protection_policy)
+        edit.put(replace(topic, data_protection_policy=policy))

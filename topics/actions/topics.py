@@ -1,0 +1,106 @@
+"""CreateTopic, DeleteTopic and ListTopics."""
+
+import re
+
+from msgspec.structs import replace
+
+from fanq.core.api import Shape
+from fanq.core.arn import Arn
+from fanq.core.call import Call
+from fanq.core.errors import ApiError
+from fanq.core.paging import page
+from fanq.topics import data_protection, errors, limits, subscription, topic_attributes
+from fanq.topics.api import SNS
+from fanq.topics.directory import authorize, parse_arn
+from fanq.topics.service import Sns
+from fanq.topics.tags import Tag, with_tags
+from fanq.topics.topic import Topic
+
+_NAME = re.compile(r"(?=.{1,256}$)[\w-]+(\.fifo)?", re.ASCII)
+
+
+class CreateTopicRequest(Shape):
+    name: str
+    attributes: dict[str, str] = {}
+    tags: list[Tag] = []
+    data_protection_policy: str | None = None
+
+
+class TopicReference(Shape):
+    topic_arn: str
+
+
+class ListTopicsRequest(Shape):
+    next_token: str | None = None
+
+
+class ListTopicsResult(Shape):
+    topics: list[TopicReference]
+    next_token: str | None = None
+
+
+@SNS.action()
+async def create_topic(sns: Sns, call: Call, request: CreateTopicRequest) -> TopicReference:
+    account, fifo = call.caller.account, request.name.endswith(".fifo")
+    said_fifo = request.attributes.get("FifoTopic", "").lower() == "true"
+    if not _NAME.fullmatch(request.name) or fifo != said_fifo:
+        raise errors.invalid_parameter("Topic Name")
+    arn = str(Arn("sns", call.region, account, request.name))
+    authorize(call, "CreateTopic", arn, account)
+    if request.tags:
+        authorize(call, "TagResource", arn, account)
+    tags = with_tags({}, request.tags)
+
+    async with sns.store.edit_catalog() as edit:
+        existing = sns.directory.topics.get(arn)
+        blank = Topic(key=arn, fifo=fifo, policy=topic_attributes.default_policy(arn), tags=tags)
+        topic = _configured(sns, existing or blank, request)
+        if existing is None:
+            quota = sns.quotas.fifo_topics if fifo else sns.quotas.topics
+            if sns.directory.topic_counts[call.region, account, fifo] >= quota:
+                raise errors.limit_exceeded("Topic", f"The account has its {quota} topics already.")
+            edit.put(topic)
+        elif topic != existing:
+            raise errors.invalid_parameter(
+                "Attributes Reason: Topic already exists with different attributes"
+            )
+        elif not tags.items() <= existing.tags.items():
+            raise errors.invalid_parameter("Tags Reason: Topic already exists with different tags")
+    return TopicReference(arn)
+
+
+def _configured(sns: Sns, topic: Topic, request: CreateTopicRequest) -> Topic:
+    attributes = dict(request.attributes)
+    try:
+        topic_attributes.boolean("FifoTopic", attributes.pop("FifoTopic", "false"))
+        topic = topic_attributes.changed(topic, attributes, sns.clock.now())
+    except ApiError as error:
+        raise errors.among_attributes(error) from None
+    if policy := request.data_protection_policy:
+        topic = replace(topic, data_protection_policy=data_protection.checked(topic, policy))
+    return topic
+
+
+@SNS.action()
+async def delete_topic(sns: Sns, call: Call, request: TopicReference) -> None:
+    arn = request.topic_arn
+    async with sns.store.edit_catalog() as edit:
+        if arn not in sns.directory.topics:
+            authorize(call, "DeleteTopic", arn, parse_arn(call, arn, "TopicArn").account)
+            return
+        topic = sns.directory.get(call, arn, "DeleteTopic")
+        if topic.archive:
+            raise errors.invalid_state("Cannot delete a topic with an ArchivePolicy")
+        for each in sns.directory.subscriptions_of(arn).values():
+            subscription.delete(sns.catalog, edit, each)
+        edit.delete(topic)
+
+
+@SNS.action()
+async def list_topics(sns: Sns, call: Call, request: ListTopicsRequest) -> ListTopicsResult:
+    prefix = str(Arn("sns", call.region, call.caller.account, ""))
+    authorize(call, "ListTopics", f"{prefix}*", call.caller.account)
+    await sns.store.refresh_catalog()
+    arns = (arn for arn in sns.directory.topics if arn.startswith(prefix))
+    found, token = page(arns, request.next_token, limits.PAGE, errors.bad_page_token)
+    return ListTopicsResult([TopicReference(arn) for arn in found], token)

@@ -1,0 +1,48 @@
+"""A FIFO topic's archive: one record for each publish, written in the same step."""
+
+from msgspec import Struct, json, msgpack
+
+from fanq.core.clock import DAY, Millis
+from fanq.core.records import Record
+from fanq.topics import limits
+from fanq.topics.courier import Courier
+from fanq.topics.publication import Publication
+from fanq.topics.topic import Topic
+
+
+class Archived(Struct, array_like=True):
+    publication: str
+    """As JSON, which is sealed if there is a data key."""
+    data_key: bytes | None
+    live_during: list[int]
+    """The replays that had begun by then. Their subscriptions got the message as it came."""
+
+
+def key_at(time: Millis) -> str:
+    """Sorts before the key of each message that was published at or after `time`."""
+    return f"{max(time, 0):015d}"
+
+
+async def record(
+    topic: Topic, publication: Publication, replays: list[int], courier: Courier
+) -> Record:
+    assert topic.archive
+    text, data_key = await courier.seal(topic, json.encode(publication).decode())
+    # Retention can be raised later, so a job trims the archive and this expiry is a backstop.
+    return Record(
+        topic.archive.shelf,
+        f"{key_at(publication.published_at)} {publication.sequence:020d}",
+        msgpack.encode(Archived(text, data_key, replays)),
+        publication.published_at + max(limits.ARCHIVE_DAYS) * DAY,
+    )
+
+
+async def to_replay(
+    topic: Topic, stored: Record, replay_id: int, courier: Courier
+) -> Publication | None:
+    """The publication in a record, unless this replay's subscription has had it already."""
+    archived = msgpack.decode(stored.value, type=Archived)
+    if replay_id in archived.live_during:
+        return None
+    text = await courier.unseal(topic, archived.publication, archived.data_key)
+    return json.decode(text, type=Publication)

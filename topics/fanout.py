@@ -1,0 +1,81 @@
+"""Plans a publish: every delivery, the deduplication mark and the archive's record."""
+
+from typing import TypeAlias
+
+from fanq.core.attributes import Attributes
+from fanq.queues.message import Message
+from fanq.queues.sending import md5_hex
+from fanq.queues.store import Mark
+from fanq.topics import archive, limits
+from fanq.topics.courier import Courier
+from fanq.topics.envelope import Envelope
+from fanq.topics.letters import SENDER_ID, Renderer, unfit_for_queues
+from fanq.topics.plan import Plan
+from fanq.topics.publication import Publication
+from fanq.topics.routes import ID_STEM, Fanout
+from fanq.topics.topic import Topic
+
+_Content: TypeAlias = tuple[str, str, int, Attributes | None]
+"""A body, its MD5, the message's size and its attributes."""
+
+_UNFIT: _Content = ("", "", 2**62, None)
+"""Too large for every queue, which leaves it to the courier to say what is wrong."""
+
+
+async def plan_publish(topic: Topic, fanout: Fanout, renderer: Renderer, courier: Courier) -> Plan:
+    publication = renderer.publication
+    routes, misses = fanout.select(publication)
+    plan = Plan(topic, publication=publication, misses=misses)
+    deliveries, direct = plan.deliveries, plan.direct
+    stem, now, trace = publication.id[:ID_STEM], publication.published_at, publication.trace_header
+    raw: _Content | None = None
+    envelope: Envelope | None = None
+
+    for route in routes:
+        queue = route.queue
+        if queue is not None:
+            if route.raw:
+                body, md5, size, attributes = raw or (raw := _raw_content(publication))
+            else:
+                envelope = envelope or await renderer.envelope(topic, "sqs")
+                (body, md5, size), attributes = envelope.addressed(route.links), None
+            if size <= queue.maximum_message_size:
+                group = deduplication_id = None
+                if queue.fifo == topic.fifo:
+                    group, deduplication_id = publication.group, publication.deduplication_id
+                message = Message(
+                    stem + route.id_suffix, body, md5, size, SENDER_ID, now,
+                    attributes, group, deduplication_id, None, trace,
+                )  # fmt: skip
+                deliveries.append((queue, message))
+                direct.append(route)
+                continue
+        if not route.subscription.is_paused_at(now):
+            await courier.dispatch(plan, route, await renderer.letter(topic, route))
+
+    if topic.fifo:
+        plan.mark = _deduplication_mark(topic, publication)
+        if topic.archive:
+            plan.records.append(await archive.record(topic, publication, fanout.replays, courier))
+    return plan
+
+
+def _raw_content(publication: Publication) -> _Content:
+    if publication.by_protocol is None:
+        body, attributes = publication.message, publication.attributes
+        encoded, size = body.encode(), publication.size
+    else:
+        body, attributes = publication.text_for("sqs"), None
+        encoded = body.encode()
+        size = len(encoded)
+    if unfit_for_queues(body, encoded, attributes):
+        return _UNFIT
+    return body, md5_hex(encoded), size, attributes
+
+
+def _deduplication_mark(topic: Topic, publication: Publication) -> Mark:
+    key = publication.deduplication_id or publication.id
+    if topic.throughput_scope == "MessageGroup":
+        key = f"{publication.group} {key}"  # neither id can hold a space
+    expiry = publication.published_at + limits.DEDUPLICATION
+    return Mark(topic.id, key, expiry, publication.sequence or 0, publication.id)

@@ -1,0 +1,136 @@
+"""Counts and logs what has been shipped, and tells those who are watching."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import json
+
+from fanq.core.attributes import Attributes
+from fanq.queues.queue import Queue
+from fanq.queues.service import Sqs
+from fanq.topics.delivery_log import DeliveryLog, Event
+from fanq.topics.plan import Plan
+from fanq.topics.publication import Publication
+from fanq.topics.subscription import Subscription
+from fanq.topics.tallies import SubscriptionTally, TopicTally
+
+
+class Ledger:
+    def __init__(
+        self, sqs: Sqs, log: DeliveryLog, backlog_grew: Callable[[Queue, int], None]
+    ) -> None:
+        self.topics: defaultdict[str, TopicTally] = defaultdict(TopicTally)
+        """By topic ARN."""
+        self.subscriptions: defaultdict[str, SubscriptionTally] = defaultdict(SubscriptionTally)
+        """By subscription ARN."""
+        self.failures: dict[str, Event] = {}
+        """By subscription ARN: its last failure on this node, if nothing has succeeded since."""
+        self._sqs = sqs
+        self._log = log
+        self._backlog_grew = backlog_grew
+        self._listeners: dict[str, list[Callable[[Publication], None]]] = {}
+        sqs.catalog.watch(Subscription, self._subscription_changed)
+
+    @contextmanager
+    def tail(self, topic_arn: str, listener: Callable[[Publication], None]) -> Iterator[None]:
+        """Hear of each publish through this node. The listener must not wait or raise."""
+        self._listeners.setdefault(topic_arn, []).append(listener)
+        try:
+            yield
+        finally:
+            self._listeners[topic_arn].remove(listener)
+            if not self._listeners[topic_arn]:
+                del self._listeners[topic_arn]
+
+    def enter(self, plan: Plan, catalog_version: int, *, duplicate: bool = False) -> None:
+        if plan.source and not plan.source[0].hidden:
+            self._sqs.tallies[plan.source[0].key].deleted += 1
+        if duplicate:
+            self.topics[plan.topic.key].deduplicated += 1
+            return
+        queue_tallies = self._sqs.tallies
+        for queue, message in plan.deliveries:
+            if queue.hidden:
+                self._backlog_grew(queue, message.size)
+            else:
+                tally = queue_tallies[queue.key]
+                tally.sent += 1
+                tally.sent_bytes += message.size
+        if plan.publication:
+            self._enter_publish(plan, plan.publication, catalog_version)
+        for subscription, event in plan.events:
+            self._enter_event(subscription, event)
+
+    def _enter_publish(self, plan: Plan, publication: Publication, catalog_version: int) -> None:
+        topic, tallies, delivered = plan.topic, self.subscriptions, []
+        for route in plan.direct:
+            tallies[route.subscription.key].delivered += 1
+            delivered.append(route.id)
+        if self.failures:
+            for route in plan.direct:
+                self.failures.pop(route.subscription.key, None)
+        self._log.add_publish(topic, catalog_version, publication, delivered)
+
+        tally = self.topics[topic.key]
+        tally.published += 1
+        tally.published_bytes += publication.size
+        tally.delivered += len(delivered)
+        by_attributes, by_body, unusable_body = plan.misses
+        if by_attributes:
+            tally.filtered_by_attributes += by_attributes
+            if not publication.attributes:
+                tally.filtered_no_attributes += by_attributes
+            elif _has_malformed_array(publication.attributes):
+                tally.filtered_invalid_attributes += by_attributes
+        if by_body:
+            tally.filtered_by_body += by_body
+            tally.filtered_invalid_body += unusable_body
+        if topic.archive:
+            tally.archived += 1
+            tally.archived_bytes += publication.size
+        for listener in self._listeners.get(topic.key, ()):
+            listener(publication)
+
+    def _enter_event(self, subscription: Subscription, event: Event) -> None:
+        self._log.add_event(subscription.topic_arn, event)
+        if event.outcome in ("delivered", "captured"):
+            self.failures.pop(subscription.key, None)
+        elif event.outcome in ("denied", "failed"):
+            self.failures[subscription.key] = event
+        if event.confirmation:
+            return
+        topic, own = self.topics[subscription.topic_arn], self.subscriptions[subscription.key]
+        match event.outcome:
+            case "delivered" | "captured":
+                own.delivered += 1
+                topic.delivered += 1
+                topic.replay_delivered += event.replayed
+            case "denied" | "failed" if (
+                subscription.protocol != "lambda" or not event.next_retry_at
+            ):
+                own.failed += 1
+                topic.failed += 1
+                topic.replay_failed += event.replayed
+            case "dead-lettered":
+                own.dead_lettered += 1
+                topic.dead_lettered += 1
+            case "kept":
+                own.kept += 1
+                topic.failed_to_dead_letter += subscription.dead_letter_arn is not None
+            case "dropped":
+                own.dropped += 1
+
+    def _subscription_changed(self, old: Subscription | None, new: Subscription | None) -> None:
+        if old and not new:
+            self.failures.pop(old.key, None)
+
+
+def _has_malformed_array(attributes: Attributes) -> bool:
+    for value in attributes.values():
+        if value.data_type == "String.Array":
+            try:
+                json.decode(value.string_value or "", type=list[str | float | bool | None])
+            except ValueError:
+                return True
+    return False

@@ -1,0 +1,111 @@
+"""A message as one subscriber gets it, and how it is made from a publication."""
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from fanq.core.attributes import Attributes
+from fanq.core.clock import Millis
+from fanq.core.text import forbidden_character
+from fanq.queues.limits import MESSAGE_ATTRIBUTES
+from fanq.queues.message import Message
+from fanq.queues.sending import new_message
+from fanq.topics.envelope import Envelope, Signer, notification
+from fanq.topics.publication import Publication
+from fanq.topics.routes import Route
+from fanq.topics.topic import Topic
+
+SENDER_ID = "AIDAIT2UOQQY3AUEKVGXU"
+"""What SQS reports as the sender of a message from a topic."""
+
+
+class Letter(Struct, array_like=True, frozen=True, gc=False):
+    """Field order is part of the data format."""
+
+    message_id: str
+    body: str
+    type: str = "Notification"
+    raw: bool = False
+    subject: str | None = None
+    attributes: Attributes | None = None
+    trace_header: str | None = None
+    group: str | None = None
+    deduplication_id: str | None = None
+    replayed: bool = False
+    data_key: bytes | None = None
+    """Set while `body` is sealed under the topic's KMS key."""
+    reason: str | None = None
+    """Why it was not delivered."""
+
+    @property
+    def is_notification(self) -> bool:
+        return self.type == "Notification"
+
+    def held(self, now: Millis, **fields: str | None) -> Message:
+        """The letter as a hidden queue holds it."""
+        note = msgpack.encode(replace(self, body=""))
+        message = new_message(self.body, SENDER_ID, now, note=note, **fields)
+        return replace(message, size=message.size + len(note))
+
+    @classmethod
+    def from_held(cls, message: Message) -> "Letter":
+        return replace(msgpack.decode(message.note or b"", type=cls), body=message.body)
+
+
+class Renderer:
+    """Makes the forms of one publication, each of them once."""
+
+    __slots__ = ("_envelopes", "_replayed", "_sign_for_queues", "_signer", "publication")
+
+    def __init__(
+        self,
+        publication: Publication,
+        signer: Signer,
+        sign_for_queues: bool,
+        replayed: bool = False,
+    ) -> None:
+        self.publication = publication
+        self._signer = signer
+        self._sign_for_queues = sign_for_queues
+        self._replayed = replayed
+        self._envelopes: dict[tuple[str, bool], Envelope] = {}
+
+    async def envelope(self, topic: Topic, protocol: str) -> Envelope:
+        text = self.publication.text_for(protocol)
+        signed = not topic.fifo and (self._sign_for_queues or protocol != "sqs")
+        if (text, signed) not in self._envelopes:
+            self._envelopes[text, signed] = await notification(
+                topic, self.publication, text, self._signer if signed else None, self._replayed
+            )
+        return self._envelopes[text, signed]
+
+    async def letter(self, topic: Topic, route: Route) -> Letter:
+        publication, protocol = self.publication, route.subscription.protocol
+        if route.raw or protocol in ("email", "sms"):
+            body = publication.text_for(protocol)
+        else:
+            body, _, _ = (await self.envelope(topic, protocol)).addressed(route.links)
+        return Letter(
+            publication.id,
+            body,
+            raw=route.raw,
+            subject=publication.subject,
+            attributes=publication.delivered_attributes if route.raw else None,
+            trace_header=publication.trace_header,
+            group=publication.group,
+            deduplication_id=publication.deduplication_id,
+            replayed=self._replayed,
+        )
+
+
+def unfit_for_queues(body: str, encoded: bytes, attributes: Attributes | None) -> str | None:
+    """Why no queue takes what a topic has taken, if that is so."""
+    if not body:
+        return "A queue takes no empty message."
+    character = forbidden_character(body, encoded)
+    if attributes:
+        if len(attributes) > MESSAGE_ATTRIBUTES:
+            return f"Raw delivery to a queue carries at most {MESSAGE_ATTRIBUTES} attributes."
+        for value in attributes.values():
+            if (text := value.string_value) and not text.isprintable():
+                character = character or forbidden_character(text, text.encode())
+    return character and f"A queue does not take the character #x{ord(character):X}."

@@ -1,0 +1,34 @@
+"""A step that is worked out but not yet taken."""
+
+from msgspec import Struct
+
+from fanq.core.records import Record
+from fanq.queues.queue import Queue
+from fanq.queues.store import Delivery, Mark, Shipment
+from fanq.topics.delivery_log import Event
+from fanq.topics.publication import Publication
+from fanq.topics.routes import Route
+from fanq.topics.subscription import Subscription
+from fanq.topics.tallies import Misses
+from fanq.topics.topic import Topic
+
+
+class Plan(Struct, gc=False):
+    """A shipment, and what to count and log once it has been shipped."""
+
+    topic: Topic
+    source: tuple[Queue, int] | None = None
+    deliveries: list[Delivery] = []
+    records: list[Record] = []
+    events: list[tuple[Subscription, Event]] = []
+
+    publication: Publication | None = None
+    """Set for a publish, as are the fields below."""
+    mark: Mark | None = None
+    direct: list[Route] = []
+    """The routes whose deliveries need no event."""
+    misses: Misses = (0, 0, 0)
+
+    @property
+    def shipment(self) -> Shipment:
+        return Shipment(self.deliveries, self.mark, self.records, self.source)

@@ -1,0 +1,72 @@
+"""Replays an archive to one subscription.
+
+From the moment that a replay is set, new messages wait in the subscription's outbox, and their
+archive records name the replay. The replay sends all other records, and only then is the outbox
+let through. So each message arrives once and in order, however busy the topic is. The position
+is stored in the same step as the deliveries, which makes that hold through a crash too.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from fanq.core.clock import DAY
+from fanq.core.records import LAST_KEY, Record
+from fanq.topics import archive, limits
+from fanq.topics.plan import Plan
+from fanq.topics.routes import Route
+from fanq.topics.service import Sns
+from fanq.topics.subscription import Replay, Subscription
+from fanq.topics.topic import Topic
+
+_POSITIONS = "replay positions"
+_PAGE = 50
+
+
+async def status(sns: Sns, replay: Replay) -> str:
+    if replay.result:
+        return replay.result
+    return "In progress" if await sns.store.records.get(_POSITIONS, str(replay.id)) else "Pending"
+
+
+async def run(sns: Sns, subscription: Subscription, replay: Replay) -> None:
+    """Go on from the stored position to the end, and record the result."""
+    records = sns.store.records
+    position = await records.get(_POSITIONS, str(replay.id))
+    after = position.value.decode() + LAST_KEY if position else ""
+    stop = LAST_KEY if replay.ends_at is None else archive.key_at(replay.ends_at + 1)
+    while (topic := sns.directory.topics.get(subscription.topic_arn)) and topic.archive:
+        first = max(replay.starts_at, topic.archive.begins_at(sns.clock.now()))
+        start = max(after, archive.key_at(first))
+        page = await records.scan(topic.archive.shelf, start, stop, limit=_PAGE)
+        if page:
+            await sns.ship_for(subscription.arn, partial(_plan, sns, replay, page))
+            after = page[-1].key + LAST_KEY
+        if len(page) < _PAGE:
+            break
+        await asyncio.sleep(0)
+    ended = replace(replay, result="Completed" if topic and topic.archive else "Failed")
+    async with sns.store.edit_catalog() as edit:
+        current = sns.directory.subscriptions.get(subscription.arn)
+        if current and current.replay == replay:
+            edit.put(replace(current, replay=ended))
+
+
+async def _plan(
+    sns: Sns, replay: Replay, page: Sequence[Record], topic: Topic, route: Route
+) -> list[Plan]:
+    if route.subscription.replay != replay:
+        return []
+    plan = Plan(topic)
+    for stored in page:
+        publication = await archive.to_replay(topic, stored, replay.id, sns.courier)
+        if publication and route.subscription.wants(publication):
+            letter = await sns.renderer(publication, replayed=True).letter(topic, route)
+            # Under its first id, a FIFO queue would drop a message of the last five minutes.
+            letter = replace(letter, deduplication_id=f"replay-{replay.id}-{publication.id}")
+            await sns.courier.deliver(plan, route, letter)
+    expiry = sns.clock.now() + max(limits.ARCHIVE_DAYS) * DAY
+    plan.records.append(Record(_POSITIONS, str(replay.id), page[-1].key.encode(), expiry))
+    return [plan]

@@ -1,0 +1,201 @@
+"""Where a topic's messages go. Worked out when the catalog changes, and not for each publish."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Literal
+
+import structlog
+from msgspec import json
+
+from fanq.core.access import decide, service_call
+from fanq.core.call import Call
+from fanq.core.catalog import Catalog
+from fanq.core.patterns import Document, PatternIndex
+from fanq.core.policy.editing import with_topic_grant
+from fanq.queues.queue import Queue
+from fanq.topics.directory import Directory
+from fanq.topics.envelope import Links
+from fanq.topics.publication import Publication
+from fanq.topics.subscription import Subscription
+from fanq.topics.tallies import Misses
+
+log = structlog.get_logger()
+
+ID_STEM = 24
+"""A message in a queue shares this many characters of its id with the publish that made it."""
+
+_READS_THE_TIME = re.compile("aws:(Current|Epoch)Time", re.IGNORECASE)
+
+
+class Undeliverable(Exception):
+    """A fault that no retry mends. The text is a plain reason."""
+
+    def __init__(self, reason: str, outcome: Literal["denied", "failed"] = "failed") -> None:
+        super().__init__(reason)
+        self.outcome = outcome
+
+
+class Route:
+    """One subscription, with all that a delivery needs to know."""
+
+    __slots__ = (
+        *("id", "subscription", "base_url", "links", "raw"),
+        *("id_suffix", "queue", "logged"),
+    )
+
+    def __init__(self, subscription: Subscription, base_url: str) -> None:
+        self.id = subscription.id
+        self.subscription = subscription
+        self.base_url = base_url
+        self.links = Links(base_url, subscription)
+        self.raw = subscription.raw
+        self.id_suffix = subscription.arn[ID_STEM - 36 :]
+        self.queue: Queue | None = None
+        """Set if messages can go straight into this queue. All others go by the courier."""
+        self.logged: set[str] = set()
+        """The warnings given so far, which are not repeated for each message."""
+
+
+class Fanout:
+    """A topic's active routes, indexed by their filters."""
+
+    def __init__(self, routes: list[Route]) -> None:
+        self._unfiltered = [route for route in routes if not route.subscription.pattern]
+        filtered = [(pattern, route) for route in routes if (pattern := route.subscription.pattern)]
+        on_body = [pair for pair in filtered if pair[1].subscription.filters_body]
+        on_attributes = [pair for pair in filtered if not pair[1].subscription.filters_body]
+        self._on_body, self._body_filters = PatternIndex(on_body), len(on_body)
+        self._on_attributes = PatternIndex(on_attributes)
+        self._attribute_filters = len(on_attributes)
+        self.replays = [
+            route.subscription.replay.id for route in routes if route.subscription.replay
+        ]
+
+    def select(self, publication: Publication) -> tuple[list[Route], Misses]:
+        routes = self._unfiltered
+        by_attributes = by_body = unusable_body = 0
+        if self._attribute_filters:
+            found = self._on_attributes.matching(Document.of_attributes(publication.attributes))
+            by_attributes = self._attribute_filters - len(found)
+            routes = routes + found
+        if self._body_filters:
+            document = Document.of_body(publication.message)
+            found = self._on_body.matching(document)
+            by_body = self._body_filters - len(found)
+            unusable_body = by_body if document is None else 0
+            routes = routes + found
+        return routes, (by_attributes, by_body, unusable_body)
+
+
+class Routes:
+    def __init__(
+        self,
+        catalog: Catalog,
+        directory: Directory,
+        base_url: Callable[[Subscription], str],
+        *,
+        enforce_policies: bool,
+    ) -> None:
+        self._directory = directory
+        self._base_url = base_url
+        self._enforce_policies = enforce_policies
+        self._queues = catalog.all(Queue)
+        self._routes: dict[str, Route] = {}
+        self._fanouts: dict[str, Fanout] = {}
+        self._subscribers: defaultdict[str, set[str]] = defaultdict(set)
+        """The ARNs of the subscriptions that deliver to a queue."""
+        catalog.watch(Subscription, self._subscription_changed)
+        catalog.watch(Queue, self._queue_changed)
+
+    def fanout(self, topic_arn: str) -> Fanout:
+        fanout = self._fanouts.get(topic_arn)
+        if fanout is None:
+            subscriptions = self._directory.subscriptions_of(topic_arn).values()
+            routes = [self.route(each) for each in subscriptions if each.state == "active"]
+            fanout = Fanout(routes)
+            if routes:
+                self._fanouts[topic_arn] = fanout
+        return fanout
+
+    def route(self, subscription: Subscription) -> Route:
+        """The route of a subscription as the catalog has it now."""
+        route = self._routes.get(subscription.key)
+        if route is None or route.subscription is not subscription:
+            route = Route(subscription, self._base_url(subscription))
+            if subscription.protocol == "sqs":
+                route.queue = self._direct_queue(subscription)
+            if self._directory.subscriptions.get(subscription.key) is subscription:
+                self._routes[subscription.key] = route
+        return route
+
+    def admitted(self, route: Route, queue_arn: str) -> Queue:
+        """The queue of this ARN, if the route's topic may send to it."""
+        queue, topic_arn = self._queues.get(queue_arn), route.subscription.topic_arn
+        if queue is None or queue.hidden:
+            raise Undeliverable(f"The queue {queue_arn} does not exist.")
+        reason = _denial(topic_arn, queue)
+        if reason and queue_arn not in route.logged:
+            route.logged.add(queue_arn)
+            log.warning(
+                "delivery denied" if self._enforce_policies else "AWS would deny this delivery",
+                topic=topic_arn,
+                queue=queue_arn,
+                reason=reason,
+                allow_with=grant(topic_arn, queue_arn),
+            )
+        if reason and self._enforce_policies:
+            raise Undeliverable(f"Access to {queue_arn} is denied: {reason}", "denied")
+        return queue
+
+    def _direct_queue(self, subscription: Subscription) -> Queue | None:
+        queue = self._queues.get(subscription.endpoint)
+        if (
+            queue is None
+            or queue.hidden
+            or queue.kms_key
+            or subscription.outbox_arn in self._queues
+        ):
+            return None
+        if _READS_THE_TIME.search(queue.policy or "") or _denial(subscription.topic_arn, queue):
+            return None
+        return queue
+
+    def _subscription_changed(self, old: Subscription | None, new: Subscription | None) -> None:
+        if old:
+            self._forget(old.key)
+            if old.protocol == "sqs":
+                self._subscribers[old.endpoint].discard(old.key)
+                if not self._subscribers[old.endpoint]:
+                    del self._subscribers[old.endpoint]
+        if new:
+            self._forget(new.key)
+            if new.protocol == "sqs":
+                self._subscribers[new.endpoint].add(new.key)
+
+    def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
+        if queue := old or new:
+            for subscription_arn in self._subscribers.get(queue.key, ()):
+                self._forget(subscription_arn)
+
+    def _forget(self, subscription_arn: str) -> None:
+        self._routes.pop(subscription_arn, None)
+        self._fanouts.pop(subscription_arn.rpartition(":")[0], None)
+
+
+def as_topic(topic_arn: str) -> Call:
+    """The call that SNS makes on behalf of a topic."""
+    return service_call("sns.amazonaws.com", topic_arn)
+
+
+def grant(topic_arn: str, queue_arn: str) -> str:
+    """The statement that lets a topic send to a queue."""
+    [statement] = json.decode(with_topic_grant(None, queue_arn, topic_arn))["Statement"]
+    return json.encode(statement).decode()
+
+
+def _denial(topic_arn: str, queue: Queue) -> str | None:
+    decision = decide(
+        as_topic(topic_arn), "sqs:SendMessage", queue.arn, queue.account, queue.access_policy, None
+    )
+    return None if decision.allowed else decision.reason

@@ -1,0 +1,186 @@
+"""What the SNS actions and the background jobs share: publishing, and shipping plans."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+from fanq.core.call import Call
+from fanq.core.catalog import Edit, StaleCatalog
+from fanq.core.ids import new_uuid
+from fanq.core.records import Record
+from fanq.queues.queue import Queue
+from fanq.queues.service import Sqs
+from fanq.queues.store import Mark, Shipment
+from fanq.topics import envelope, errors, limits
+from fanq.topics.courier import Courier
+from fanq.topics.delivery_log import DeliveryLog
+from fanq.topics.directory import Directory
+from fanq.topics.fanout import plan_publish
+from fanq.topics.inbox import Inbox
+from fanq.topics.ledger import Ledger
+from fanq.topics.letters import Letter, Renderer
+from fanq.topics.plan import Plan
+from fanq.topics.publication import Draft, Publication, accept
+from fanq.topics.routes import Route, Routes
+from fanq.topics.shelf import Spawn
+from fanq.topics.subscription import Stamp, Subscription, save
+from fanq.topics.topic import Topic
+from fanq.topics.undelivered import Backlogs
+
+Source = tuple[Queue, int]
+"""The queue and sequence of an entry that leaves in the same step."""
+
+
+class Sns:
+    def __init__(
+        self,
+        sqs: Sqs,
+        signer: envelope.Signer,
+        spawn: Spawn,
+        base_url: Callable[[Subscription], str],
+        authorize_function: Callable[[Call, str], object],
+        quotas: limits.Quotas,
+        *,
+        enforce_policies: bool,
+        sign_queue_envelopes: bool,
+    ) -> None:
+        self.sqs = sqs
+        self.store = sqs.store
+        self.catalog = sqs.catalog
+        self.clock = sqs.clock
+        self.quotas = quotas
+        self.authorize_function = authorize_function
+        self.directory = Directory(self.store)
+        self.routes = Routes(
+            self.catalog, self.directory, base_url, enforce_policies=enforce_policies
+        )
+        self.inbox = Inbox(self.store.records, spawn)
+        self.courier = Courier(sqs, self.routes, self.inbox)
+        self.log = DeliveryLog(self.store.records, self.clock, spawn)
+        self.backlogs = Backlogs(self, spawn)
+        self.ledger = Ledger(sqs, self.log, self.backlogs.grew)
+        self._signer = signer
+        self._sign_queue_envelopes = sign_queue_envelopes
+
+    async def publish(
+        self, call: Call, topic_arn: str, draft: Draft, source: Source | None = None
+    ) -> Publication:
+        """Authorize, check and publish one message."""
+        topic = await self.directory.find(call, topic_arn, "Publish")
+        publication = self.accept(call, topic, draft)
+        await self.publish_all(call, topic, [publication], [source] if source else ())
+        return publication
+
+    def accept(self, call: Call, topic: Topic, draft: Draft, path: str = "") -> Publication:
+        publication = accept(topic, draft, self.clock.now(), call.trace_header, path)
+        if publication.size > topic.size_limit:
+            raise errors.invalid_parameter("Message too long")
+        return publication
+
+    async def publish_all(
+        self,
+        call: Call,
+        topic: Topic,
+        publications: Sequence[Publication],
+        sources: Sequence[Source] = (),
+    ) -> None:
+        """Publish in one step. A duplicate is given the id and sequence of the first."""
+        if topic.kms_key:
+            # The publisher must be allowed to use the key, whether or not anything is stored.
+            await self.sqs.vault.seal(call, topic.arn, topic.kms_key, limits.KEY_REUSE_SECONDS, "")
+        if topic.fifo:
+            await self._number(publications)
+        renderers = [self.renderer(publication) for publication in publications]
+
+        async def planner() -> list[Plan]:
+            current = topic
+            if self.directory.topics.get(topic.key) is not topic:
+                current = self.directory.get(call, topic.key, "Publish")
+            fanout = self.routes.fanout(topic.key)
+            plans = [await plan_publish(current, fanout, each, self.courier) for each in renderers]
+            for plan, source in zip(plans, sources, strict=False):
+                plan.source = source
+            return plans
+
+        for publication, first in zip(publications, await self.ship(planner), strict=True):
+            if first:
+                publication.id, publication.sequence = first.value, first.sequence
+
+    def renderer(self, publication: Publication, *, replayed: bool = False) -> Renderer:
+        return Renderer(publication, self._signer, self._sign_queue_envelopes, replayed)
+
+    async def ship(self, planner: Callable[[], Awaitable[list[Plan]]]) -> list[Mark | None]:
+        """Carry out plans as one step, making them again if the catalog changes meanwhile."""
+        while True:
+            version = self.catalog.version
+            plans = await planner()
+            try:
+                marks = await self.store.ship([plan.shipment for plan in plans], version)
+            except StaleCatalog:
+                continue
+            for plan, mark in zip(plans, marks, strict=True):
+                self.ledger.enter(plan, version, duplicate=mark is not None)
+            return marks
+
+    async def ship_for(
+        self, subscription_arn: str, planner: Callable[[Topic, Route], Awaitable[list[Plan]]]
+    ) -> None:
+        """Carry out plans for one subscription as it is by then. If it is gone, do nothing."""
+
+        async def for_current() -> list[Plan]:
+            subscription = self.directory.subscriptions.get(subscription_arn)
+            if subscription is None:
+                return []
+            topic = self.directory.topics[subscription.topic_arn]
+            return await planner(topic, self.routes.route(subscription))
+
+        await self.ship(for_current)
+
+    async def send_confirmation(self, subscription: Subscription) -> None:
+        """Send the endpoint the token that makes its subscription active."""
+        topic, message_id = self.directory.topics.get(subscription.topic_arn), new_uuid()
+        if topic is None:
+            return
+        base_url = self.routes.route(subscription).base_url
+        kind, body = await envelope.confirmation(
+            topic, subscription, message_id, self.clock.now(), base_url, self._signer
+        )
+
+        async def planner(topic: Topic, route: Route) -> list[Plan]:
+            plan = Plan(topic)
+            await self.courier.dispatch(plan, route, Letter(message_id, body, kind))
+            return [plan]
+
+        await self.ship_for(subscription.arn, planner)
+
+    async def put_records(self, records: list[Record]) -> None:
+        """Store records from an inline action, which may not call `Records` itself."""
+        while True:
+            with suppress(StaleCatalog):
+                await self.store.ship([Shipment((), records=records)], self.catalog.version)
+                return
+
+    def stamp(self) -> Stamp:
+        """Within an edit: earlier than each publish that will see the edit, and no other."""
+        return self.clock.now(), self.catalog.version
+
+    def save(self, edit: Edit, subscription: Subscription) -> None:
+        """Store a subscription, if the quotas of filter policies allow."""
+        before = self.directory.subscriptions.get(subscription.arn)
+        if subscription.filter_policy and not (before and before.filter_policy):
+            for scope, owner, quota in (
+                (subscription.topic_arn, "topic", self.quotas.topic_filter_policies),
+                (subscription.namespace, "account", self.quotas.account_filter_policies),
+            ):
+                if self.directory.filter_counts[scope] >= quota:
+                    raise errors.limit_exceeded(
+                        "FilterPolicy", f"The {owner} has its {quota} filter policies already."
+                    )
+        save(self.catalog, edit, subscription, self.clock.now())
+
+    async def _number(self, publications: Sequence[Publication]) -> None:
+        # One number from the store serves as many messages as a batch can hold.
+        first = 0
+        for position, publication in enumerate(publications):
+            if position % limits.BATCH_ENTRIES == 0:
+                first = await self.store.next_sequence() * limits.BATCH_ENTRIES
+            publication.sequence = first + position % limits.BATCH_ENTRIES

@@ -1,0 +1,61 @@
+"""A shelf of records in order of time, which forgets the oldest as it fills."""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, TypeAlias
+
+from fanq.core.clock import DAY, Millis
+from fanq.core.records import LAST_KEY, Record, Records
+
+Spawn: TypeAlias = Callable[[Coroutine[Any, Any, None]], object]
+"""Runs work in the background."""
+
+LIFE = 7 * DAY
+MAX_BYTES = 32 * 2**20
+MAX_RECORDS = 10_000
+_SLACK = 8
+"""The shelf is measured each time that it has grown by this fraction of a limit."""
+_PAGE = 32
+
+
+class BoundedShelf:
+    def __init__(self, records: Records, name: str, spawn: Spawn) -> None:
+        self._records = records
+        self._name = name
+        self._spawn = spawn
+        self._node = secrets.token_hex(4)
+        self._serials = itertools.count()
+        self._growth = 0.0
+
+    def record(self, value: bytes, now: Millis) -> Record:
+        """A record for the end of the shelf. The caller stores it."""
+        self._growth += max(len(value) / MAX_BYTES, 1 / MAX_RECORDS)
+        serial = next(self._serials)
+        # Measuring at the first record too keeps the bound through frequent restarts.
+        if self._growth >= 1 / _SLACK or serial == 0:
+            self._growth = 0
+            self._spawn(self._trim())
+        return Record(self._name, f"{now:015d} {serial:012x} {self._node}", value, now + LIFE)
+
+    async def containing(self, needle: str, since: Millis = 0) -> AsyncIterator[bytes]:
+        """The values that hold a text, newest first. The others are never decoded."""
+        start, stop, wanted = f"{since:015d}", LAST_KEY, needle.encode()
+        while page := await self._records.scan(self._name, start, stop, limit=_PAGE, reverse=True):
+            for record in page:
+                if wanted in record.value:
+                    yield record.value
+            stop = page[-1].key
+            await asyncio.sleep(0)
+
+    async def _trim(self) -> None:
+        count, size = await self._records.size(self._name)
+        while count > MAX_RECORDS or size > MAX_BYTES:
+            oldest = await self._records.scan(self._name, limit=_PAGE)
+            if not oldest:
+                return
+            await self._records.delete(self._name, "", oldest[-1].key + LAST_KEY)
+            count -= len(oldest)
+            size -= sum(len(record.value) for record in oldest)
+            await asyncio.sleep(0)

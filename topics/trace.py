@@ -1,0 +1,229 @@
+"""Explains from the delivery log where a message went, and why it went nowhere else."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from fanq.core.attributes import Attributes
+from fanq.core.call import Call
+from fanq.core.clock import Millis
+from fanq.core.patterns import Document
+from fanq.queues.lifecycle import sequence_number
+from fanq.topics.delivery_log import Event, Outcome, Published
+from fanq.topics.publication import Publication
+from fanq.topics.routes import ID_STEM, Undeliverable, grant
+from fanq.topics.service import Sns
+from fanq.topics.subscription import Subscription
+
+Result: TypeAlias = (
+    Outcome
+    | Literal["retrying", "filtered", "paused", "unconfirmed", "subscribed-later", "unknown"]
+)
+
+
+class Step(Struct, omit_defaults=True):
+    at: Millis
+    outcome: Outcome
+    detail: str | None = None
+    attempt: int | None = None
+    status: int | None = None
+    duration_ms: Millis | None = None
+    next_retry_at: Millis | None = None
+    replayed: bool = False
+
+
+class Fate(Struct, omit_defaults=True):
+    """What became of a message at one subscription."""
+
+    subscription_arn: str
+    protocol: str
+    endpoint: str
+    outcome: Result
+    steps: list[Step]
+    reason: str | None = None
+    fix: str | None = None
+    """After a denial: the statement that the queue's policy needs."""
+
+
+class Trace(Struct, omit_defaults=True):
+    message_id: str
+    topic_arn: str
+    published_at: Millis
+    size: int
+    outcomes: dict[str, int]
+    """How many subscriptions had each outcome."""
+    fates: list[Fate]
+    message: str | None = None
+    """None if it was too large to log, or the topic has a KMS key."""
+    subject: str | None = None
+    attributes: Attributes | None = None
+    group: str | None = None
+    deduplication_id: str | None = None
+    sequence_number: str | None = None
+
+
+class Problem(Struct, omit_defaults=True):
+    kind: Literal["denied", "failed", "unconfirmed"]
+    reason: str
+    fix: str | None = None
+
+
+async def trace(sns: Sns, call: Call, message_id: str) -> Trace | None:
+    """By the id that Publish returned, or by the id of a queue's copy."""
+    stem = message_id[:ID_STEM]
+    found = await _traces(sns, call, stem, lambda each: each.publication.id[:ID_STEM] == stem, 1)
+    return found[0] if found else None
+
+
+async def recent(
+    sns: Sns, call: Call | None, topic_arn: str | None, limit: int, *, fates: bool = True
+) -> list[Trace]:
+    """The latest publishes to one topic or to all, newest first. No `call` means no limits."""
+    return await _traces(
+        sns, call, topic_arn or "", lambda each: topic_arn in (None, each.topic_arn), limit, fates
+    )
+
+
+def problem(sns: Sns, subscription: Subscription) -> Problem | None:
+    """Why a subscription is not getting its messages. Failures are those seen by this node."""
+    failure = sns.ledger.failures.get(subscription.arn)
+    if subscription.protocol == "sqs":
+        try:
+            sns.routes.admitted(sns.routes.route(subscription), subscription.endpoint)
+        except Undeliverable as error:
+            return Problem(error.outcome, str(error), _fix(subscription, error.outcome))
+        if failure and failure.outcome == "denied":
+            failure = None  # the policy has been mended
+    if subscription.state == "pending":
+        why = failure.detail if failure else "The SubscribeURL has not been visited."
+        return Problem("unconfirmed", why or "")
+    return Problem("failed", failure.detail or "") if failure else None
+
+
+async def _traces(
+    sns: Sns,
+    call: Call | None,
+    needle: str,
+    wanted: Callable[[Published], bool],
+    limit: int,
+    with_fates: bool = True,
+) -> list[Trace]:
+    await sns.store.refresh_catalog()
+    readable: dict[int, bool] = {}
+
+    def is_visible(published: Published) -> bool:
+        if published.topic_id not in readable:
+            topic = sns.directory.topics.get(published.topic_arn)
+            readable[published.topic_id] = bool(
+                topic
+                and topic.id == published.topic_id
+                and (call is None or sns.directory.may_read(call, topic))
+            )
+        return readable[published.topic_id]
+
+    found: list[Published] = []
+    async for chunk in sns.log.chunks_containing(needle):
+        found += (each for each in reversed(chunk.published) if wanted(each) and is_visible(each))
+        if len(found) >= limit:
+            del found[limit:]
+            break
+    if not found:
+        return []
+
+    events: dict[str, list[Event]] = {each.publication.id: [] for each in found}
+    since = min(each.publication.published_at for each in found)
+    async for chunk in sns.log.chunks_containing(needle, since):
+        for event in reversed(chunk.events):
+            if event.message_id in events:
+                events[event.message_id].append(event)
+    traces = []
+    for published in found:
+        own = sorted(reversed(events[published.publication.id]), key=lambda event: event.at)
+        traces.append(_trace(sns, published, own, with_fates))
+        await asyncio.sleep(0)
+    return traces
+
+
+def _trace(sns: Sns, published: Published, events: list[Event], with_fates: bool) -> Trace:
+    publication = published.publication
+    steps: defaultdict[int, list[Step]] = defaultdict(list)
+    for subscription_id in published.delivered:
+        steps[subscription_id].append(Step(publication.published_at, "delivered"))
+    for e in events:
+        steps[e.subscription_id].append(
+            Step(
+                e.at, e.outcome, e.detail, e.attempt, e.status, e.duration, e.next_retry_at,
+                e.replayed,
+            )
+        )  # fmt: skip
+    documents: dict[bool, Document | None] = {}
+    fates = []
+    for subscription in sns.directory.subscriptions_of(published.topic_arn).values():
+        fate = Fate(
+            subscription.arn, subscription.protocol, subscription.shown_endpoint, "unknown",
+            steps.get(subscription.id, []),
+        )  # fmt: skip
+        if fate.steps:
+            _conclude(fate, subscription)
+        else:
+            fate.outcome, fate.reason = _why_not(subscription, published, documents)
+        fates.append(fate)
+    return Trace(
+        publication.id,
+        published.topic_arn,
+        publication.published_at,
+        publication.size,
+        dict(Counter(fate.outcome for fate in fates)),
+        fates if with_fates else [],
+        publication.message or None,
+        publication.subject,
+        publication.attributes or None,
+        publication.group,
+        publication.deduplication_id,
+        None if publication.sequence is None else sequence_number(publication.sequence),
+    )
+
+
+def _conclude(fate: Fate, subscription: Subscription) -> None:
+    last = fate.steps[-1]
+    fate.outcome = "retrying" if last.next_retry_at else last.outcome
+    if last.outcome not in ("delivered", "captured", "queued"):
+        faults = [step for step in fate.steps if step.outcome in ("denied", "failed")]
+        cause = faults[-1] if faults else last
+        fate.reason = cause.detail if last.outcome == "dead-lettered" else last.detail
+        fate.fix = _fix(subscription, cause.outcome)
+
+
+def _why_not(
+    subscription: Subscription, published: Published, documents: dict[bool, Document | None]
+) -> tuple[Result, str]:
+    publication = published.publication
+    stamp = publication.published_at, published.catalog_version
+    if subscription.state != "active":
+        return "unconfirmed", "The subscription is not confirmed."
+    if subscription.active_since >= stamp:
+        return "subscribed-later", "The subscription became active after this was published."
+    if subscription.is_paused_at(publication.published_at):
+        return "paused", "The subscription is paused at the EndingPoint of its ReplayPolicy."
+    if subscription.filter_since >= stamp:
+        return "filtered", "The filter policy has been changed since."
+    if subscription.pattern:
+        if not _is_logged(publication, subscription):
+            return "filtered", "What the filter policy reads of this message is not in the log."
+        scope = subscription.filters_body
+        if scope not in documents:
+            documents[scope] = subscription.document(publication)
+        if reason := subscription.pattern.explain(documents[scope]):
+            return "filtered", reason
+    return "unknown", "The log holds nothing for this subscription."
+
+
+def _is_logged(publication: Publication, subscription: Subscription) -> bool:
+    return bool(publication.message) if subscription.filters_body else publication.attributes != {}
+
+
+def _fix(subscription: Subscription, outcome: str) -> str | None:
+    return grant(subscription.topic_arn, subscription.endpoint) if outcome == "denied" else None

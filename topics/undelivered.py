@@ -1,0 +1,149 @@
+"""A subscription's backlogs: holding them to their size, and delivering again what was kept."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from typing import TYPE_CHECKING
+
+import structlog
+from msgspec.structs import replace
+
+from fanq.core.errors import ApiError
+from fanq.queues.message import Entry
+from fanq.queues.queue import Queue
+from fanq.topics import errors
+from fanq.topics.letters import Letter
+from fanq.topics.plan import Plan
+from fanq.topics.routes import Route
+from fanq.topics.shelf import Spawn
+from fanq.topics.subscription import Subscription, owner_arn
+from fanq.topics.topic import Topic
+
+if TYPE_CHECKING:
+    from fanq.topics.service import Sns
+
+log = structlog.get_logger()
+
+_PAGE = 50
+_ENTRY_BYTES = 256
+"""What a message costs besides its size."""
+_SLACK = 4
+"""A backlog is measured each time that this fraction of its limit has entered it."""
+_FULL = "The subscription's backlog is larger than --max-undelivered-bytes."
+
+
+class Backlogs:
+    def __init__(self, sns: "Sns", spawn: Spawn) -> None:
+        self._sns = sns
+        self._spawn = spawn
+        self._growth: dict[int, int] = {}
+        self._trimming: set[int] = set()
+        sns.catalog.watch(Queue, self._queue_changed)
+
+    def grew(self, hidden: Queue, size: int) -> None:
+        step = self._sns.quotas.undelivered_bytes // _SLACK
+        # Measuring at the first message too keeps the bound through frequent restarts.
+        self._growth[hidden.id] = self._growth.get(hidden.id, step) + size + _ENTRY_BYTES
+        if self._growth[hidden.id] >= step and hidden.id not in self._trimming:
+            self._trimming.add(hidden.id)
+            self._spawn(self._trim(hidden, step))
+
+    async def kept(self, subscription: Subscription, after: int, limit: int) -> list[Entry]:
+        """The kept messages whose sequence is above `after`, oldest first."""
+        return await self._sns.store.peek(self._undelivered(subscription), after, limit)
+
+    async def count_kept(self, subscription: Subscription) -> int:
+        return (await self._sns.store.count(self._undelivered(subscription))).visible
+
+    async def redeliver(self, subscription: Subscription, message_id: str | None = None) -> int:
+        """Send what was kept, or one message of it, on its way again. Returns how many."""
+        queue, count = self._undelivered(subscription), 0
+        # What fails again is kept again, under a later sequence.
+        last = await self._sns.store.next_sequence()
+        async for page in self._pages(queue):
+            entries = [
+                entry
+                for entry in page
+                if entry.sequence < last
+                and message_id in (None, Letter.from_held(entry.message).message_id)
+            ]
+            if entries:
+                await self._redeliver(subscription.arn, queue, entries)
+                count += len(entries)
+            if page[-1].sequence > last:
+                break
+        return count
+
+    async def _redeliver(self, subscription_arn: str, queue: Queue, entries: list[Entry]) -> None:
+        async def planner(topic: Topic, route: Route) -> list[Plan]:
+            plans = [Plan(topic, (queue, entry.sequence)) for entry in entries]
+            for plan, entry in zip(plans, entries, strict=True):
+                letter = replace(Letter.from_held(entry.message), reason=None)
+                await self._sns.courier.dispatch(plan, route, letter)
+            return plans
+
+        await self._sns.ship_for(subscription_arn, planner)
+
+    async def _trim(self, hidden: Queue, step: int) -> None:
+        try:
+            while self._growth.get(hidden.id, 0) >= step:
+                self._growth[hidden.id] = 0
+                excess = await self._excess(hidden)
+                for start in range(0, len(excess), _PAGE):
+                    entries = await self._sns.store.fetch(hidden, excess[start : start + _PAGE])
+                    await self._evict(hidden, entries)
+                    await asyncio.sleep(0)
+        except ApiError as error:
+            if self._sns.catalog.get(Queue, hidden.key):
+                log.warning("backlog not trimmed", reason=error.message)
+        finally:
+            self._trimming.discard(hidden.id)
+
+    async def _excess(self, hidden: Queue) -> list[int]:
+        """The sequences of the oldest entries, without which the rest fit."""
+        fitting: deque[tuple[int, int]] = deque()
+        excess, total = [], 0
+        last = await self._sns.store.next_sequence()
+        async for page in self._pages(hidden):
+            for entry in page:
+                fitting.append((entry.sequence, entry.message.size + _ENTRY_BYTES))
+                total += fitting[-1][1]
+            while total > self._sns.quotas.undelivered_bytes:
+                sequence, size = fitting.popleft()
+                excess.append(sequence)
+                total -= size
+            if page[-1].sequence > last:
+                break
+        return excess
+
+    async def _evict(self, hidden: Queue, entries: Sequence[Entry]) -> None:
+        """What overflows an outbox is given up. What overflows the kept messages is lost."""
+
+        async def planner(topic: Topic, route: Route) -> list[Plan]:
+            plans = [Plan(topic, (hidden, entry.sequence)) for entry in entries]
+            for plan, entry in zip(plans, entries, strict=True):
+                letter = Letter.from_held(entry.message)
+                if hidden.key == route.subscription.outbox_arn:
+                    await self._sns.courier.give_up(plan, route, letter, _FULL)
+                else:
+                    self._sns.courier.drop(plan, route, letter, _FULL)
+            return plans
+
+        await self._sns.ship_for(owner_arn(hidden), planner)
+
+    async def _pages(self, hidden: Queue) -> AsyncIterator[list[Entry]]:
+        after = 0
+        while page := await self._sns.store.peek(hidden, after, _PAGE):
+            yield page
+            after = page[-1].sequence
+            await asyncio.sleep(0)
+
+    def _undelivered(self, subscription: Subscription) -> Queue:
+        queue = self._sns.catalog.get(Queue, subscription.undelivered_arn)
+        if queue is None:
+            raise errors.not_found("Subscription")
+        return queue
+
+    def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
+        if old and not new:
+            self._growth.pop(old.id, None)

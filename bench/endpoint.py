@@ -61,6 +61,13 @@ class Endpoint:
         elements = ElementTree.fromstring(reply).iter()
         return {element.tag.rpartition("}")[2]: element.text or "" for element in elements}
 
+    async def admin(self, path: str, /, **parameters: object) -> None:
+        """A POST to fanq's own API."""
+        body = msgspec.json.encode(parameters)
+        head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+        # On its own connection, since fanq hands that over to its slower listener for good.
+        await self.connection().call(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+
     def boto3(self, service: str) -> Any:
         import boto3
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import ExitStack
 
 import httptools
 import msgspec
@@ -19,15 +20,15 @@ _decode = msgspec.json.Decoder(Post).decode
 class Receiver(asyncio.Protocol):
     """One connection. It answers a post with 200 if `accept` says so, and otherwise never."""
 
-    def __init__(self, accept: Callable[[Post], bool], connections: list[asyncio.Transport]):
+    def __init__(self, accept: Callable[[Post], bool], cleanup: ExitStack) -> None:
         self._accept = accept
-        self._connections = connections
+        self._cleanup = cleanup
         self._parser = httptools.HttpRequestParser(self)  # type: ignore[arg-type]
         self._body = b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self._transport = transport
-        self._connections.append(transport)
+        self._cleanup.callback(transport.abort)
 
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)

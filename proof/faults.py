@@ -55,6 +55,7 @@ class Nemesis:
     async def full_disk(self) -> None:
         """Writes past some offset in any file fail, through RLIMIT_FSIZE. It needs no privilege."""
         if database := self.cluster.database:
+            assert database.process
             postmaster = database.process.pid
             children = Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text()
             writers = [postmaster, *map(int, children.split())]

@@ -1,13 +1,13 @@
 """The workloads. Each module here is found by itself, and its name is the name of a group."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from bench.servers import Kind
 from bench.trial import RATE, Figures, Trial
 
-Measure = Callable[[Trial], Awaitable[Figures]]
+Measure = Callable[[Trial], Coroutine[None, None, Figures]]
 
 EVERY_STORE = ("memory", "durable", "postgres")
 

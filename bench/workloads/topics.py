@@ -69,10 +69,8 @@ class Subscribers:
         self._progress = asyncio.Event()
 
     async def subscribe(self, server: Server, topic: str, cleanup: ExitStack) -> None:
-        connections: list[asyncio.Transport] = []
-        cleanup.callback(lambda: [connection.abort() for connection in connections])
         for number in range(10):
-            receiver = partial(Receiver, partial(self._accept, number), connections)
+            receiver = partial(Receiver, partial(self._accept, number), cleanup)
             listener = await asyncio.get_running_loop().create_server(receiver, "127.0.0.1", 0)
             cleanup.callback(listener.close)
             url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/"

@@ -87,6 +87,10 @@ async def parked(trial: Trial) -> Figures:
             while not queue.messages((yield queue.receive)):
                 pass
 
+        def wake(first: int) -> Script:
+            for queue in queues[first::30]:
+                yield queue.send((0,))
+
         polling = asyncio.create_task(
             run_together(zip(connections, map(poll, queues), strict=True))
         )
@@ -101,8 +105,7 @@ async def parked(trial: Trial) -> Figures:
         polls_mb = server.resident_mb()
         # They were really waiting if a message ends each.
         async with asyncio.timeout(120):
-            producer = server.connection()
-            await producer.run(queue.send((0,)) for queue in queues)
+            await run_together((server.connection(), wake(first)) for first in range(30))
             await polling
         return {
             "cpu %": 100 * usage.server_cpu / usage.seconds,

@@ -43,8 +43,8 @@ async def body_1m(trial: Trial) -> Figures:
 
 @workload(AHEAD)
 async def non_ascii(trial: Trial) -> Figures:
-    """As batch, with characters of two, three and four bytes."""
-    return await through_a_queue(trial, replace(BATCH, alphabet="größe 注文 📦 "))
+    """As batch, with characters of two and three bytes. (fauxqs refuses those of four.)"""
+    return await through_a_queue(trial, replace(BATCH, alphabet="größe 注文 "))
 
 
 @workload(AHEAD)

@@ -1,0 +1,114 @@
+"""Work on a million messages at once, and the longest that it makes another client wait."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+from bench.connection import BenchError
+from bench.dialects import Json
+from bench.process import Server
+from bench.scenes import BATCH, create_queue, queue_attribute, queue_route, steady_rates, visible
+from bench.traffic import Route, Traffic
+from bench.trial import RATE, Figures, Trial
+from bench.workloads import Target, workload
+
+NO_STALL = Target("<=", 20, "longest stall ms")
+
+
+@workload(NO_STALL, Target(">=", 0.8, "of shallow rate"), peers=[])
+async def delayed(trial: Trial) -> Figures:
+    """The rate beside 1,000,000 delayed messages, which then all fall due together."""
+    async with trial.server("--test-controls") as server:
+        route = await queue_route(server, BATCH)
+        traffic = Traffic(server, [route], BATCH)
+        shallow = await steady_rates(trial, server, traffic)
+        await traffic.drain()
+        later = Route.direct(Json(server, route.url, replace(BATCH, delay=900)))
+        waiting = await filled(trial, server, later)
+        figures = await steady_rates(trial, server, traffic)
+        await traffic.drain()
+        start = partial(advance_clock, server, 900)
+        figures |= await watch(trial, server, start, route.url, waiting.expected)
+        await waiting.drain(at_most=trial.scaled(20_000))
+        return figures | {"of shallow rate": figures[RATE] / shallow[RATE]}
+
+
+@workload(NO_STALL, peers=[])
+async def expiry(trial: Trial) -> Figures:
+    """1,000,000 messages pass their retention period together."""
+    async with trial.server("--test-controls") as server:
+        route = await queue_route(server, BATCH)
+        await filled(trial, server, route)
+        return await watch(trial, server, partial(advance_clock, server, 5 * 86_400), route.url, 0)
+
+
+@workload(NO_STALL, peers=["fauxqs"])
+async def purge(trial: Trial) -> Figures:
+    """PurgeQueue of 1,000,000."""
+    async with trial.server() as server:
+        route = await queue_route(server, BATCH)
+        await filled(trial, server, route)
+        start = partial(server.sqs, "PurgeQueue", QueueUrl=route.url)
+        return await watch(trial, server, start, route.url, 0)
+
+
+@workload(NO_STALL, peers=[])
+async def redrive(trial: Trial) -> Figures:
+    """StartMessageMoveTask of 1,000,000 from a dead-letter queue."""
+    async with trial.server() as server:
+        dead = await queue_route(server, BATCH, "dead")
+        dead_arn = await queue_attribute(server, dead.url, "QueueArn")
+        policy = json.dumps({"deadLetterTargetArn": dead_arn, "maxReceiveCount": 5})
+        url = await create_queue(server, "work", RedrivePolicy=policy)
+        count = (await filled(trial, server, dead)).expected
+        arns = {"SourceArn": dead_arn}
+        arns["DestinationArn"] = await queue_attribute(server, url, "QueueArn")
+        start = partial(server.sqs, "StartMessageMoveTask", **arns)
+        figures = await watch(trial, server, start, url, count)
+        return figures | {RATE: count / figures["done in s"]}
+
+
+async def filled(trial: Trial, server: Server, route: Route) -> Traffic:
+    traffic = Traffic(server, [route], BATCH)
+    await traffic.fill(trial.scaled(1_000_000))
+    return traffic
+
+
+async def advance_clock(server: Server, seconds: int) -> None:
+    await server.admin("/_fanq/clock/advance", seconds=seconds)
+
+
+async def watch(
+    trial: Trial, server: Server, start: Callable[[], Awaitable[object]], url: str, count: int
+) -> Figures:
+    """Start the work, and time a bystander's calls until `url` holds `count` messages and for a
+    while after, since clearing up may go on in the background."""
+    await create_queue(server, "bystander")
+    request = server.sqs_request("GetQueueUrl", QueueName="bystander")
+    bystander = server.connection()
+    waits: list[float] = []
+
+    async def keep_asking() -> None:
+        while not done.is_set():
+            asked = time.perf_counter()
+            await bystander.call(request)
+            waits.append(time.perf_counter() - asked)
+            await asyncio.sleep(0.001)
+
+    await bystander.call(request)
+    done, asking = asyncio.Event(), asyncio.create_task(keep_asking())
+    with trial.measure(server) as usage:
+        began = time.perf_counter()
+        await start()
+        while (found := await visible(server, url)) != count:
+            if time.perf_counter() - began > 900:
+                raise BenchError(f"the queue holds {found} messages and should hold {count}")
+            await asyncio.sleep(0.02)
+        took = time.perf_counter() - began
+        await asyncio.sleep(trial.seconds)
+    done.set()
+    await asking
+    return {"done in s": took, "cpu s": usage.server_cpu, "longest stall ms": 1000 * max(waits)}

@@ -36,7 +36,7 @@ class Dispatcher:
         self._by_target = self._router.by_target
         self._services = node.apis
         self._region = node.settings.region
-        self.running: set[asyncio.Task[Any]] = set()
+        self._running: set[asyncio.Task[Any]] = set()
         """The actions that run in a task of their own."""
 
     async def dispatch(self, request: Request, client: Client) -> Response:
@@ -95,19 +95,26 @@ class Dispatcher:
         """Turns a request away by its head alone."""
         return _refuse(self._router.refuser(request), error)
 
+    async def finish(self, grace_seconds: float) -> None:
+        """Lets the actions that outlive their clients end, for so long."""
+        if self._running:
+            await asyncio.wait(self._running, timeout=grace_seconds)
+        for task in self._running:
+            task.cancel()
+
     def _start_task(self, operation: Operation, call: Call, request: Any) -> Awaitable[Any]:
         api, action = operation.api, operation.action
         proceed: Proceed = partial(action.handler, self._services[api], call, request)
         for interceptor in reversed(self.interceptors):
             proceed = partial(interceptor, api, action, call, request, proceed)
         task = asyncio.ensure_future(proceed())
-        self.running.add(task)
+        self._running.add(task)
         task.add_done_callback(self._finished)
         # Only an inline action, such as a long poll, ends when its client goes.
         return task if action.inline else asyncio.shield(task)
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
-        self.running.discard(task)
+        self._running.discard(task)
         if not task.cancelled():
             task.exception()  # its client may have gone, and asyncio would log it as unheeded
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
@@ -17,14 +17,6 @@ _ALWAYS_LOCAL = ("localhost", "*.localhost", "host.docker.internal")
 _READ_ONLY = ("Get", "List", "Describe")
 SUBSCRIPTION_LINKS = ("ConfirmSubscription", "Unsubscribe")
 """Actions that a person opens from a link. The link holds a secret, which a page cannot guess."""
-
-
-@dataclass(slots=True, kw_only=True)
-class _Forwarded(Client):
-    proxy: Client
-
-    def is_connected(self) -> bool:
-        return self.proxy.is_connected()
 
 
 class Guards:
@@ -117,7 +109,7 @@ class Guards:
                 break
         scheme = _last(request.header(b"x-forwarded-proto")).lower()
         secure = scheme == b"https" if scheme else proxy.secure
-        return _Forwarded(address, secure, proxy.vpc_endpoint, proxy.prefix, proxy=proxy)
+        return replace(proxy, address=address, secure=secure, host=None)
 
 
 def check_exposure(settings: Settings, addresses: Iterable[str], *, open_mode: bool) -> None:

@@ -1,5 +1,6 @@
 """A request and a response, whichever way they came in."""
 
+from asyncio import BaseTransport
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -76,9 +77,20 @@ class Response(Struct, gc=False):
 
 @dataclass(slots=True)
 class Client(Peer):
-    """A peer, with the last Host that the guards accepted from it."""
+    """A peer, with its connection and the last Host that the guards accepted from it."""
 
+    transport: BaseTransport | None = None
     prefix: str = ""
     """The path under which the application is mounted."""
     host: bytes | None = None
     base_url: str = ""
+
+    @classmethod
+    def at(cls, transport: BaseTransport, vpc_endpoint: str | None = None) -> Self:
+        peer = transport.get_extra_info("peername")
+        address = peer[0].removeprefix("::ffff:") if isinstance(peer, tuple) else ""
+        secure = transport.get_extra_info("sslcontext") is not None
+        return cls(address, secure, vpc_endpoint, transport)
+
+    def is_connected(self) -> bool:
+        return self.transport is not None and not self.transport.is_closing()

@@ -13,7 +13,7 @@ from fanq.broker.wire.shapes import malformed_input
 from fanq.core.api import Action, Api
 from fanq.core.errors import ApiError
 
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _TOO_SHORT_TO_COUNT = 2 * MAX_VALUES
 _ALL_BUT_OPENERS = bytes(set(range(256)) - set(b",[{"))
 _encode = msgspec.json.Encoder().encode
@@ -30,10 +30,10 @@ def operation(api: Api, action: Action) -> Operation:
 
     def read(body: bytes) -> Any:
         if len(body) > _TOO_SHORT_TO_COUNT:
-            _check_value_count(body)
+            check_value_count(body)
         try:
             return decode(body)
-        except _UNREADABLE:
+        except UNREADABLE:
             # The slow reader takes what AWS takes besides, or finds AWS's words for the fault.
             return read_document(api, action.request, parse(body))
 
@@ -57,16 +57,16 @@ def encode_error(fields: dict[str, str]) -> bytes:
 
 def parse(body: bytes) -> Any:
     """The document in a body. An empty body is an empty structure."""
-    _check_value_count(body)
+    check_value_count(body)
     try:
         return msgspec.json.decode(body or b"{}")
     except RecursionError:
         raise malformed_input("The request is nested too deeply.") from None
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise malformed_input(f"The request is not valid JSON in UTF-8: {error}") from None
 
 
-def _check_value_count(body: bytes) -> None:
+def check_value_count(body: bytes) -> None:
     """Refuses before decoding, which would build an object for every two bytes."""
     if len(body.translate(None, _ALL_BUT_OPENERS)) <= MAX_VALUES:
         return

@@ -1,0 +1,24 @@
+"""The health check."""
+
+from typing import Literal
+
+from aiohttp import web
+from msgspec import Struct
+
+from fanq.broker.admin import public, server_of
+from fanq.core.errors import ApiError
+
+routes = web.RouteTableDef()
+
+
+class Health(Struct):
+    status: Literal["ok"]
+
+
+@routes.get("/_fanq/health")  # type: ignore[arg-type]
+@public
+async def health(request: web.Request) -> Health:
+    """200 once the configured resources exist; 503 while starting, stopping or unable to store."""
+    if not server_of(request).is_healthy():
+        raise ApiError("ServiceUnavailable", "The broker is not ready.", 503)
+    return Health("ok")

@@ -1,0 +1,207 @@
+"""The aiohttp application: the admin API, and every AWS call that the front protocol leaves."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import structlog
+from aiohttp import web
+
+from fanq.broker import admin
+from fanq.broker.dispatch import internal_failure
+from fanq.broker.http.connection import Connection, ProtocolFactory, one_line
+from fanq.broker.http.messages import Client, Request, Response
+from fanq.broker.server import Server
+from fanq.broker.wire import limits
+from fanq.broker.wire.routing import credential_scope
+from fanq.core.discovery import import_children
+from fanq.core.errors import ApiError
+
+log = structlog.get_logger()
+
+Handler: TypeAlias = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+_ROUTES = [
+    route
+    for module in import_children("fanq.broker.admin")
+    for route in getattr(module, "routes", ())
+]
+_READS = ("GET", "HEAD")
+_PREFIX = web.AppKey("prefix", web.AbstractResource)
+
+
+def application(server: Server) -> web.Application:
+    """The whole broker. It also works as a sub-application, under any prefix."""
+    app = web.Application()
+    app[admin.SERVER] = server
+    for route in _ROUTES:
+        handler = partial(_serve_admin, admin.typed(route.handler), admin.is_public(route.handler))
+        app.add_routes([web.route(route.method, route.path, handler, **route.kwargs)])
+    app[_PREFIX] = app.router.add_resource("/_fanq")
+    for path in ("", "/_fanq", "/{path:(?s:.*)}"):
+        app.router.add_route("*", path, _serve_aws)
+    return app
+
+
+async def protocol_factory(server: Server) -> ProtocolFactory:
+    # What aiohttp logs of a malformed request repeats its bytes, which may be secret.
+    silent = logging.Logger("aiohttp", logging.CRITICAL)
+    runner = web.AppRunner(
+        application(server),
+        logger=silent,
+        access_log=None,
+        auto_decompress=False,
+        max_line_size=limits.MAX_LINE_BYTES,
+        max_field_size=limits.MAX_LINE_BYTES,
+        max_headers=limits.MAX_HEADERS,
+        read_bufsize=limits.MAX_PIPELINED_BYTES,
+    )
+    await runner.setup()
+    assert runner.server
+    return runner.server
+
+
+async def _serve_aws(web_request: web.Request) -> web.StreamResponse:
+    server, client = admin.server_of(web_request), _client(web_request)
+    head = _request(web_request, client)
+    if head.path.startswith("/_fanq/"):
+        with _answering(web_request):
+            return admin.error_reply(ApiError("NotFound", "There is no such route.", 404))
+    if _opens_console(head):
+        with _answering(web_request):
+            raise web.HTTPFound(f"{client.prefix}/_fanq/")
+    try:
+        if (service := credential_scope(head)) in admin.STREAMING_SERVICES:
+            return await _serve_stream(web_request, service, head, client)
+        _, head.body = await _with_body(web_request)
+    except ApiError as error:
+        with _answering(web_request):
+            reply = _reply(server.dispatcher.refuse(head, error))
+        reply.force_close()
+        return reply
+    with _answering(web_request, cancellable=True):
+        reply = _reply(await server.connections.dispatch(head, client))
+    if server.connections.closing:
+        reply.force_close()
+    return reply
+
+
+async def _serve_stream(
+    web_request: web.Request, service: str, head: Request, client: Client
+) -> web.StreamResponse:
+    server = admin.server_of(web_request)
+    serve, refuse = admin.STREAMING_SERVICES[service]
+    head.streamed = True
+    with _answering(web_request, streaming=True):
+        try:
+            await server.until_prepared()
+            client = server.dispatcher.guards.admit(head, client)
+            call = server.dispatcher.identify(head, client, service)
+            return await serve(server.node, call, web_request)
+        except ApiError as error:
+            return refuse(error)
+
+
+async def _serve_admin(
+    handler: Handler, is_public: bool, web_request: web.Request
+) -> web.StreamResponse:
+    server, client = admin.server_of(web_request), _client(web_request)
+    request = _request(web_request, client)
+    only_reads = request.method in _READS
+    try:
+        client = server.dispatcher.guards.admit(
+            request, client, from_any_page=is_public and only_reads
+        )
+        web_request, request.body = await _with_body(web_request)
+    except ApiError as error:
+        with _answering(web_request):
+            return admin.error_reply(error)
+    with _answering(web_request, cancellable=only_reads, streaming=only_reads):
+        try:
+            await admin.enter(web_request, request, client, is_public=is_public)
+            reply = await handler(web_request)
+        except ApiError as error:
+            reply = admin.error_reply(error)
+        except (web.HTTPException, ConnectionError):
+            raise
+        except Exception:
+            log.exception("admin request failed", method=request.method, path=request.path)
+            reply = admin.error_reply(internal_failure())
+    if server.connections.closing:
+        reply.force_close()
+    return reply
+
+
+def _opens_console(request: Request) -> bool:
+    if request.method not in _READS or request.query:
+        return False
+    return request.path == "/_fanq" or (
+        request.path == "/" and b"text/html" in request.header(b"accept")
+    )
+
+
+def _connection(web_request: web.Request) -> Connection | None:
+    """None when the application is mounted in another, whose server sets its own limits."""
+    protocol = web_request.transport and web_request.transport.get_protocol()
+    return protocol if isinstance(protocol, Connection) else None
+
+
+def _client(web_request: web.Request) -> Client:
+    if connection := _connection(web_request):
+        return connection.client
+    client = Client.at(web_request.transport) if web_request.transport else Client()
+    return replace(client, prefix=web_request.app[_PREFIX].canonical.removesuffix("/_fanq"))
+
+
+def _request(web_request: web.Request, client: Client) -> Request:
+    target = web_request.raw_path
+    if not target.startswith("/"):
+        target = web_request.rel_url.raw_path_qs
+    request = Request.of(web_request.method, target, web_request.raw_headers)
+    request.path = request.path.removeprefix(client.prefix) or "/"
+    return request
+
+
+async def _with_body(web_request: web.Request) -> tuple[web.Request, bytes]:
+    """A copy of the request under the broker's size limit, and its body."""
+    try:
+        if (web_request.content_length or 0) <= limits.MAX_BODY_BYTES:
+            web_request = web_request.clone(client_max_size=limits.MAX_BODY_BYTES + 1)
+            body = await web_request.read()
+            if len(body) <= limits.MAX_BODY_BYTES:
+                return web_request, body
+    except web.HTTPRequestEntityTooLarge:
+        pass
+    except ConnectionError:
+        raise
+    except Exception:
+        raise ApiError("IncompleteBody", "The request's body is not valid HTTP.") from None
+    message = f"The request's body must not exceed {limits.MAX_BODY_BYTES} bytes."
+    raise ApiError("RequestEntityTooLarge", message, 413)
+
+
+@contextmanager
+def _answering(
+    web_request: web.Request, *, cancellable: bool = False, streaming: bool = False
+) -> Iterator[None]:
+    connection, task = _connection(web_request), asyncio.current_task()
+    if connection:
+        connection.begin_answer(task.cancel if task and cancellable else None, streaming=streaming)
+    try:
+        yield
+    finally:
+        if connection:
+            connection.end_answer()
+
+
+def _reply(response: Response) -> web.Response:
+    headers = [
+        ("x-amzn-RequestId", response.request_id),
+        ("Content-Type", response.content_type),
+        *((name, one_line(value)) for name, value in response.headers),
+    ]
+    return web.Response(status=response.status, body=response.body, headers=headers)

@@ -1,0 +1,267 @@
+"""The life of a connection: its limits, its hand-over to aiohttp and its end."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from email.utils import formatdate
+from http import HTTPStatus
+from typing import Any, TypeAlias, cast
+
+import structlog
+
+from fanq.broker.http.messages import Client, Request, Response
+from fanq.broker.wire import limits, query
+from fanq.core.errors import ApiError
+from fanq.core.ids import new_uuid
+from fanq.queues.api import SQS
+
+log = structlog.get_logger()
+
+Dispatch: TypeAlias = Callable[[Request, Client], Coroutine[Any, Any, Response]]
+ProtocolFactory: TypeAlias = Callable[[], asyncio.Protocol]
+
+SWEEP_SECONDS = 5
+_LINGER_SECONDS = 1
+"""Closing with bytes unread would reset the connection, and the client would miss the refusal."""
+
+
+class Connections:
+    """What a server's connections share. One timer watches them all, while there are any."""
+
+    def __init__(
+        self, dispatch: Dispatch, load_aiohttp: Callable[[], Awaitable[ProtocolFactory]], most: int
+    ) -> None:
+        self.dispatch = dispatch
+        self.most = most
+        self.open: set[Connection] = set()
+        self.unanswered_bytes = 0
+        self.closing = False
+        self._load_aiohttp = load_aiohttp
+        self._aiohttp: asyncio.Future[ProtocolFactory] | None = None
+        self._next_sweep: asyncio.TimerHandle | None = None
+        self._all_closed = asyncio.Event()
+
+    def aiohttp(self) -> asyncio.Future[ProtocolFactory]:
+        self._aiohttp = self._aiohttp or asyncio.ensure_future(self._load_aiohttp())
+        return self._aiohttp
+
+    def add(self, connection: "Connection") -> None:
+        self.open.add(connection)
+        self._all_closed.clear()
+        self._schedule_sweep()
+
+    def remove(self, connection: "Connection") -> None:
+        self.open.discard(connection)
+        if not self.open:
+            self._all_closed.set()
+
+    def sweep(self) -> None:
+        for connection in tuple(self.open):
+            connection.grow_older()
+
+    async def close(self, grace_seconds: float) -> None:
+        """Lets the replies that are being made leave, for so long."""
+        self.closing = True
+        for connection in tuple(self.open):
+            connection.close_when_answered()
+        if self.open:
+            try:
+                await asyncio.wait_for(self._all_closed.wait(), grace_seconds)
+            except TimeoutError:
+                for connection in tuple(self.open):
+                    connection.transport.abort()
+                await self._all_closed.wait()
+        if self._next_sweep:
+            self._next_sweep.cancel()
+        if self._aiohttp:
+            await asyncio.wait([self._aiohttp])
+
+    def _schedule_sweep(self) -> None:
+        def due() -> None:
+            self._next_sweep = None
+            self.sweep()
+            self._schedule_sweep()
+
+        if self.open and not self._next_sweep:
+            self._next_sweep = asyncio.get_running_loop().call_later(SWEEP_SECONDS, due)
+
+
+class Connection(asyncio.Protocol):
+    """Passes everything on to aiohttp. `front.FrontConnection` first answers what it can.
+
+    This object stays the transport's protocol, so one set of limits covers both ways in.
+    """
+
+    transport: asyncio.Transport
+    client: Client
+
+    def __init__(self, connections: Connections, vpc_endpoint: str | None) -> None:
+        self._connections = connections
+        self._vpc_endpoint = vpc_endpoint
+        self._buffer = bytearray()
+        self._aiohttp: asyncio.Protocol | None = None
+        self._handed_over = False
+        self._refused = False
+        self._held = 0
+        """Bytes read and not yet answered."""
+        self._sweeps = 0
+        """Since a request began to arrive, or was answered."""
+        self._answering = False
+        self._cancel: Callable[[], object] | None = None
+        """Ends the answer in progress, if it should end when the client goes."""
+        self._streaming = False
+        self._unread_replies = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.client = Client.at(transport, self._vpc_endpoint)
+        connections = self._connections
+        connections.add(self)
+        if connections.closing:
+            transport.close()
+        elif len(connections.open) > connections.most:
+            self._turn_away(f"The broker holds its limit of {connections.most} connections.")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._connections.remove(self)
+        self._drop_buffer()
+        if self._cancel:
+            self._cancel()
+        if self._aiohttp:
+            self._aiohttp.connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self._refused or not (self._streaming or self._hold(len(data))):
+            return
+        if self._aiohttp:
+            self._aiohttp.data_received(data)
+        else:
+            self._buffer += data
+            self._buffered()
+
+    def pause_writing(self) -> None:
+        self._unread_replies = True
+        self._sweeps = 0
+        if self._aiohttp:
+            self._aiohttp.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._unread_replies = False
+        self._sweeps = 0
+        if self._aiohttp:
+            self._aiohttp.resume_writing()
+
+    def begin_answer(self, cancel: Callable[[], object] | None, *, streaming: bool = False) -> None:
+        """A request has arrived, and is no longer timed. A streaming one limits itself."""
+        self._answering, self._cancel, self._streaming = True, cancel, streaming
+
+    def end_answer(self) -> None:
+        self._answering, self._cancel, self._streaming = False, None, False
+        self._sweeps = 0
+        self._connections.unanswered_bytes -= self._held - len(self._buffer)
+        self._held = len(self._buffer)
+
+    def grow_older(self) -> None:
+        if self._answering and not self._unread_replies:
+            return
+        self._sweeps += 1
+        is_slow = self._held or self._unread_replies
+        patience = limits.SLOW_SECONDS if is_slow else limits.IDLE_SECONDS
+        if self._sweeps * SWEEP_SECONDS <= patience:
+            return
+        if self._held and not self._unread_replies:
+            message = f"The request did not arrive within {limits.SLOW_SECONDS} seconds."
+            self._refuse(ApiError("RequestTimeout", message, 408))
+        else:
+            self.transport.abort()
+
+    def close_when_answered(self) -> None:
+        # A stream that could be cancelled, such as a tail, has no end to wait for.
+        if not self._answering or (self._streaming and self._cancel):
+            self.close()
+
+    def close(self) -> None:
+        self.transport.close()
+        if self.client.secure and not self.transport.get_write_buffer_size():
+            self.transport.abort()  # or TLS waits for an idle client to return its goodbye
+
+    def _buffered(self) -> None:
+        self._hand_over()
+
+    def _hand_over(self) -> None:
+        """aiohttp gets the connection for good, beginning with the bytes in the buffer."""
+        if self._handed_over:
+            return
+        self._handed_over = True
+        loading = self._connections.aiohttp()
+        if loading.done():
+            self._attach(loading)
+        else:
+            self.transport.pause_reading()
+            loading.add_done_callback(self._attach)
+
+    def _attach(self, loaded: asyncio.Future[ProtocolFactory]) -> None:
+        if self.transport.is_closing() or self._refused:
+            return
+        if error := loaded.exception():
+            log.error("the HTTP application did not load", exc_info=error)
+            self._refuse(ApiError("InternalFailure", "The broker's log says why.", 500))
+            return
+        self.transport.resume_reading()
+        self._aiohttp = loaded.result()()
+        self._aiohttp.connection_made(self.transport)
+        data = bytes(self._buffer)
+        self._buffer.clear()
+        self._aiohttp.data_received(data)
+
+    def _hold(self, size: int) -> bool:
+        """Counts bytes as unanswered, unless there is no room for them."""
+        if not self._held:
+            self._sweeps = 0
+        self._held += size
+        self._connections.unanswered_bytes += size
+        if (
+            self._held > limits.SMALL_REQUEST_BYTES
+            and self._connections.unanswered_bytes > limits.MAX_UNANSWERED_BYTES
+        ):
+            self._turn_away("The broker is reading too many large requests at once.")
+            return False
+        return True
+
+    def _turn_away(self, reason: str) -> None:
+        self._refuse(ApiError("ServiceUnavailable", f"{reason} Try again shortly.", 503))
+
+    def _refuse(self, error: ApiError) -> None:
+        if self._refused or self.transport.is_closing():
+            return
+        self._refused = True
+        self._drop_buffer()
+        if self._answering:  # a refusal would pass for the answer
+            self.transport.abort()
+            return
+        response = query.refuser(SQS, as_json=False)(error, new_uuid())
+        self.transport.write(as_bytes(response, close=True))
+        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.transport.abort)
+
+    def _drop_buffer(self) -> None:
+        self._buffer.clear()
+        self._connections.unanswered_bytes -= self._held
+        self._held = 0
+
+
+def as_bytes(response: Response, *, close: bool) -> bytes:
+    lines = [
+        f"HTTP/1.1 {response.status} {HTTPStatus(response.status).phrase}",
+        f"x-amzn-RequestId: {response.request_id}",
+        f"Content-Type: {response.content_type}",
+        f"Date: {formatdate(usegmt=True)}",  # by which SDKs correct a skewed clock
+        *(f"{name}: {one_line(value)}" for name, value in response.headers),
+    ]
+    if response.status != HTTPStatus.NO_CONTENT:
+        lines.append(f"Content-Length: {len(response.body)}")
+    if close:
+        lines.append("Connection: close")
+    return "\r\n".join([*lines, "", ""]).encode() + response.body
+
+
+def one_line(value: str) -> str:
+    return value if value.isprintable() else "".join(filter(str.isprintable, value))

@@ -1,0 +1,156 @@
+"""The hot path: answers plain API calls with no aiohttp, and with no task.
+
+The connection steps the dispatcher's coroutine itself. Most calls finish in the first step, within
+`data_received`. One that waits, for a sync or a message, is resumed by its future's callback.
+Requests are answered one at a time, so pipelined replies leave in order.
+"""
+
+import asyncio
+from collections.abc import Generator
+from types import coroutine
+from typing import Any, TypeAlias
+
+from fanq.broker.http.connection import Connection, Connections, as_bytes
+from fanq.broker.http.messages import Request
+from fanq.broker.http.plain_requests import NotPlain, PlainRequests
+from fanq.broker.wire.limits import MAX_PIPELINED_BYTES, SMALL_REQUEST_BYTES
+
+Answer: TypeAlias = Generator[asyncio.Future[Any] | None, None, None]
+"""Yields the future that it waits for, or None to let the event loop take a turn."""
+
+_ANSWERED: Any = object()
+
+
+class FrontConnection(Connection):
+    def __init__(self, connections: Connections, vpc_endpoint: str | None) -> None:
+        super().__init__(connections, vpc_endpoint)
+        self._requests = PlainRequests()
+        self._loop = asyncio.get_running_loop()
+        self._at_rest = False
+        """Nothing is buffered or being answered, so the next bytes begin a request."""
+        self._answer_in_progress: Answer | None = None
+        self._reading_paused = False
+
+    def data_received(self, data: bytes) -> None:
+        if self._at_rest and len(data) <= SMALL_REQUEST_BYTES:
+            requests = self._requests
+            try:
+                request = requests.read(data)
+            except NotPlain:
+                self._at_rest = False
+                self._buffer += data
+                self._hold(len(data))
+                self._hand_over()
+                return
+            if request is not None:
+                self._sweeps = 0
+                answer = self._answer(request)
+                awaited = next(answer, _ANSWERED)
+                if awaited is not _ANSWERED:
+                    self._suspend(answer, awaited)
+                if len(data) == requests.size:
+                    return
+                data = data[requests.size :]
+        self._at_rest = False
+        super().data_received(data)
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._at_rest = False
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._loop.call_soon(self._buffered)
+
+    @coroutine
+    def _answer(self, request: Request) -> Answer:
+        connections = self._connections
+        response = yield from connections.dispatch(request, self.client)  # type: ignore[misc]
+        if self._answering and self.transport.is_closing():
+            return
+        if response.status == 200 and not response.headers and not connections.closing:
+            body = response.body
+            self.transport.write(
+                f"HTTP/1.1 200 OK\r\nx-amzn-RequestId: {response.request_id}\r\n"
+                f"Content-Type: {response.content_type}\r\n"
+                f"Content-Length: {len(body)}\r\n\r\n".encode()
+                + body
+            )
+        else:
+            self.transport.write(as_bytes(response, close=connections.closing))
+            if connections.closing:
+                self.close()
+
+    def _suspend(self, answer: Answer, awaited: asyncio.Future[Any] | None) -> None:
+        self._at_rest = False
+        self._answering = True
+        self._answer_in_progress = answer
+        if awaited is None:
+            self._cancel = None
+            self._loop.call_soon(self._resume, None)
+        else:
+            awaited._asyncio_future_blocking = False  # as a task does on taking a future
+            awaited.add_done_callback(self._resume)
+            self._cancel = awaited.cancel
+            if self.transport.is_closing():
+                awaited.cancel()
+
+    def _resume(self, _: object) -> None:
+        answer = self._answer_in_progress
+        assert answer is not None
+        try:
+            awaited = next(answer, _ANSWERED)
+        except asyncio.CancelledError:
+            awaited = _ANSWERED
+            self.transport.abort()
+        if awaited is not _ANSWERED:
+            self._suspend(answer, awaited)
+            return
+        self._answer_in_progress = None
+        if self._held or self._unread_replies:
+            self.end_answer()
+            self._buffered()
+        else:
+            self._answering, self._cancel = False, None
+            self._sweeps = 0
+            self._at_rest = True
+
+    def _buffered(self) -> None:
+        """Answers the next request in the buffer, if it is whole and its turn has come."""
+        if self._handed_over or self._refused or self.transport.is_closing():
+            return
+        if self._answering or self._unread_replies:
+            if len(self._buffer) > MAX_PIPELINED_BYTES and not self._reading_paused:
+                self._reading_paused = True
+                self.transport.pause_reading()
+            return
+        try:
+            request = self._take_request()
+        except NotPlain:
+            self._hand_over()
+            return
+        if request is None:
+            self._at_rest = not self._buffer
+            if self._reading_paused:
+                self._reading_paused = False
+                self.transport.resume_reading()
+        elif self._buffer:
+            # Other connections get a turn between pipelined requests.
+            self._suspend(self._answer(request), None)
+            self._buffered()
+        else:
+            self._answering = True
+            self._answer_in_progress = self._answer(request)
+            self._resume(None)
+
+    def _take_request(self) -> Request | None:
+        buffer, requests = self._buffer, self._requests
+        tried = 0
+        while True:  # at most twice: for the head, and for the rest
+            fewest, most = requests.wanted
+            if len(buffer) < fewest or most == tried:
+                return None
+            tried = most
+            if request := requests.read(bytes(memoryview(buffer)[:most])):
+                del buffer[: requests.size]
+                return request

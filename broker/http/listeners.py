@@ -1,0 +1,110 @@
+"""Where the broker listens: TCP with or without TLS, and Unix sockets."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from ssl import SSLContext
+from urllib.parse import parse_qsl, urlsplit
+
+from fanq.broker.settings import Settings
+from fanq.core.errors import SetupError
+
+_BACKLOG = 4096
+_HANDSHAKE_SECONDS = 10
+
+
+@dataclass(slots=True)
+class Listener:
+    scheme: str
+    """http, https or unix."""
+    host: str
+    """For a Unix socket, its path."""
+    port: int = 0
+    vpc_endpoint: str | None = None
+    _server: asyncio.Server | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Listener":
+        with suppress(ValueError):
+            url = urlsplit(text)
+            options = dict(parse_qsl(url.query, strict_parsing=True))
+            vpc_endpoint = options.pop("vpce", None)
+            if url.scheme == "unix" and url.path and not (url.netloc or options):
+                return cls("unix", url.path, 0, vpc_endpoint)
+            is_bare = not (options or url.path.strip("/"))
+            if url.scheme in ("http", "https") and url.hostname and url.port is not None and is_bare:
+                return cls(url.scheme, url.hostname, url.port, vpc_endpoint)
+        raise SetupError(
+            f"Cannot listen on {text}: write http://HOST:PORT, https://HOST:PORT or unix:PATH, "
+            "followed by ?vpce=NAME for a private endpoint."
+        )
+
+    @property
+    def url(self) -> str:
+        """How a client on this machine reaches it."""
+        if self.scheme == "unix":
+            return f"unix:{self.host}"
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"{self.scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    def addresses(self) -> list[str]:
+        """The IP addresses that it would bind."""
+        if self.scheme == "unix":
+            return []
+        try:
+            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError) as error:
+            raise SetupError(f"Cannot listen on {self.host}: {error}") from None
+        return list(dict.fromkeys(str(address[0]) for *_, address in found))
+
+    async def open(self, protocol: Callable[[], asyncio.Protocol], tls: SSLContext | None) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            if self.scheme == "unix":
+                _check_unused(self.host)
+                self._server = await loop.create_unix_server(protocol, self.host, backlog=_BACKLOG)
+                os.chmod(self.host, 0o660)
+                return
+            # Each address of a name would pick a port of its own, so port 0 binds only the first.
+            addresses = self.addresses()[: None if self.port else 1]
+            secure = self.scheme == "https"
+            self._server = await loop.create_server(
+                protocol,
+                addresses,
+                self.port,
+                backlog=_BACKLOG,
+                ssl=tls if secure else None,
+                ssl_handshake_timeout=_HANDSHAKE_SECONDS if secure else None,
+            )
+            self.port = self._server.sockets[0].getsockname()[1]
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else error
+            raise SetupError(f"Cannot listen on {self.url}: {reason}.") from None
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+            self._server = None
+            if self.scheme == "unix":
+                Path(self.host).unlink(missing_ok=True)
+
+
+def listeners_of(settings: Settings) -> list[Listener]:
+    has_tls = bool(settings.tls_cert or settings.tls_key or settings.tls_self_signed)
+    first = Listener("https" if has_tls else "http", settings.host, settings.port)
+    others = [Listener.parse(text) for text in settings.listen]
+    if not has_tls and any(listener.scheme == "https" for listener in others):
+        raise SetupError("An https listener needs --tls-cert and --tls-key, or --tls-self-signed.")
+    return [first, *others]
+
+
+def _check_unused(path: str) -> None:
+    """asyncio replaces a socket file even when another process is listening on it."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        if probe.connect_ex(path) == 0:
+            raise SetupError(f"Cannot listen on unix:{path}: another process is listening there.")

@@ -1,0 +1,155 @@
+"""A running broker: a node, its dispatcher and its listeners."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Self, TypeAlias
+
+from fanq.broker.auth import is_open
+from fanq.broker.dispatch import Dispatcher
+from fanq.broker.http.connection import Connection, Connections, ProtocolFactory
+from fanq.broker.http.front import FrontConnection
+from fanq.broker.http.guards import check_exposure
+from fanq.broker.http.listeners import Listener, listeners_of
+from fanq.broker.http.messages import Client, Request, Response
+from fanq.broker.node import Node
+from fanq.broker.settings import Settings
+from fanq.core.errors import ApiError
+
+Prepare: TypeAlias = Callable[[Node], Awaitable[object]]
+
+_GRACE_SECONDS = 5
+
+
+class Server:
+    node: Node
+    dispatcher: Dispatcher
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        prepare: Prepare | None = None,
+        front: bool = True,
+        listen: bool = True,
+    ) -> None:
+        """`prepare` runs before the first call is served. Without `front`, aiohttp serves all."""
+        self.settings = settings
+        self.url = ""
+        self.listeners: list[Listener] = listeners_of(settings) if listen else []
+        self.certificate_file: Path | None = None
+        self.connections = Connections(self._dispatch_later, self._aiohttp, settings.max_connections)
+        self._prepare = prepare
+        self._connection = FrontConnection if front else Connection
+        self._has_node = False
+        self._prepared = asyncio.Event()
+        self._stopping = False
+        self._cleanup = ExitStack()
+
+    @classmethod
+    async def start(
+        cls,
+        settings: Settings,
+        *,
+        prepare: Prepare | None = None,
+        front: bool = True,
+        listen: bool = True,
+    ) -> Self:
+        server = cls(settings, prepare=prepare, front=front, listen=listen)
+        await server.open()
+        return server
+
+    async def open(self) -> None:
+        addresses = [address for listener in self.listeners for address in listener.addresses()]
+        check_exposure(self.settings, addresses, open_mode=is_open(self.settings))
+        try:
+            await self._open_node()
+            await self._listen()
+            await self._prepare_node()
+        except BaseException:
+            await self.stop()
+            raise
+
+    async def renew(self) -> None:
+        """Puts a newly opened node behind the same connections. Calls wait meanwhile."""
+        await self.until_prepared()
+        self._hold_calls()
+        self.node.store.release_waiters()
+        await self._close_node()
+        await self._open_node()
+        await self._prepare_node()
+
+    async def stop(self) -> None:
+        """Answers the parked polls, lets replies leave, and closes the store."""
+        self._stopping = True
+        self._hold_calls()
+        self._prepared.set()  # whoever waits is now refused
+        for listener in self.listeners:
+            listener.close()
+        if self._has_node:
+            self.node.store.release_waiters()
+        await self.connections.close(_GRACE_SECONDS)
+        await self._close_node()
+        self._cleanup.close()
+
+    def is_healthy(self) -> bool:
+        return self._prepared.is_set() and not self._stopping and self.node.store.is_healthy()
+
+    async def until_prepared(self) -> None:
+        while not self._prepared.is_set():
+            await self._prepared.wait()
+        if self._stopping:
+            raise ApiError("ServiceUnavailable", "The broker is stopping.", 503)
+
+    async def _open_node(self) -> None:
+        self.node = await Node.open(self.settings)
+        self._has_node = True
+        self.dispatcher = Dispatcher(self.node)
+
+    async def _prepare_node(self) -> None:
+        self.node.base_url = self.url
+        if self._prepare:
+            await self._prepare(self.node)
+        self.connections.dispatch = self.dispatcher.dispatch
+        self._prepared.set()
+
+    async def _close_node(self) -> None:
+        if not self._has_node:
+            return
+        self._has_node = False
+        if hasattr(self, "dispatcher"):
+            await self.dispatcher.finish(_GRACE_SECONDS)
+        await self.node.close()
+
+    async def _listen(self) -> None:
+        tls = None
+        if any(listener.scheme == "https" for listener in self.listeners):
+            from fanq.broker.http.tls import open_tls
+
+            hosts = [listener.host for listener in self.listeners if listener.scheme == "https"]
+            tls, self.certificate_file = open_tls(self.settings, hosts, self._cleanup)
+        for listener in self.listeners:
+            await listener.open(
+                partial(self._connection, self.connections, listener.vpc_endpoint), tls
+            )
+            self.url = self.url or listener.url
+
+    def _hold_calls(self) -> None:
+        self._prepared.clear()
+        self.connections.dispatch = self._dispatch_later
+
+    async def _dispatch_later(self, request: Request, client: Client) -> Response:
+        try:
+            await self.until_prepared()
+        except ApiError as error:
+            return self.dispatcher.refuse(request, error)
+        return await self.dispatcher.dispatch(request, client)
+
+    async def _aiohttp(self) -> ProtocolFactory:
+        # Importing aiohttp takes longer than the event loop may be held.
+        module = await asyncio.to_thread(import_module, "fanq.broker.http.application")
+        factory: ProtocolFactory = await module.protocol_factory(self)
+        return factory

@@ -41,7 +41,9 @@ class Server:
         self.url = ""
         self.listeners: list[Listener] = listeners_of(settings) if listen else []
         self.certificate_file: Path | None = None
-        self.connections = Connections(self._dispatch_later, self._aiohttp, settings.max_connections)
+        self.connections = Connections(
+            self._dispatch_later, self._aiohttp, settings.max_connections
+        )
         self._prepare = prepare
         self._connection = FrontConnection if front else Connection
         self._has_node = False

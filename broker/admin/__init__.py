@@ -1,6 +1,6 @@
 """The broker's own HTTP API, under /_fanq/.
 
-Each module here has `routes = web.RouteTableDef()` and is found by itself. A handler is reached
+Each module here has `routes = Routes()` and is found by itself. A handler is reached
 only past the guards and, unless it is `@public`, with credentials once keys exist:
 
     @routes.post("/_fanq/things")
@@ -15,7 +15,7 @@ client goes or the broker stops.
 """
 
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeAlias, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, get_type_hints
 
 import msgspec
 from aiohttp import web
@@ -38,6 +38,17 @@ STREAMING_SERVICES: dict[str, tuple[ServeStream, Callable[[ApiError], web.Respon
 
 _CALL = web.RequestKey("call", Call)
 _NOBODY = Caller("", "", "", signed=False)
+
+
+class Routes(web.RouteTableDef):
+    """aiohttp's route table, for handlers that take and return structs."""
+
+    if TYPE_CHECKING:
+
+        def get(self, path: str, **options: Any) -> Callable[[H], H]: ...
+        def post(self, path: str, **options: Any) -> Callable[[H], H]: ...
+        def put(self, path: str, **options: Any) -> Callable[[H], H]: ...
+        def delete(self, path: str, **options: Any) -> Callable[[H], H]: ...
 
 
 def public(handler: H) -> H:

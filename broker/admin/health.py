@@ -5,17 +5,17 @@ from typing import Literal
 from aiohttp import web
 from msgspec import Struct
 
-from fanq.broker.admin import public, server_of
+from fanq.broker.admin import Routes, public, server_of
 from fanq.core.errors import ApiError
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 
 class Health(Struct):
     status: Literal["ok"]
 
 
-@routes.get("/_fanq/health")  # type: ignore[arg-type]
+@routes.get("/_fanq/health")
 @public
 async def health(request: web.Request) -> Health:
     """200 once the configured resources exist; 503 while starting, stopping or unable to store."""

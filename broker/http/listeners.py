@@ -36,7 +36,12 @@ class Listener:
             if url.scheme == "unix" and url.path and not (url.netloc or options):
                 return cls("unix", url.path, 0, vpc_endpoint)
             is_bare = not (options or url.path.strip("/"))
-            if url.scheme in ("http", "https") and url.hostname and url.port is not None and is_bare:
+            if (
+                url.scheme in ("http", "https")
+                and url.hostname
+                and url.port is not None
+                and is_bare
+            ):
                 return cls(url.scheme, url.hostname, url.port, vpc_endpoint)
         raise SetupError(
             f"Cannot listen on {text}: write http://HOST:PORT, https://HOST:PORT or unix:PATH, "

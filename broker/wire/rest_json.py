@@ -16,7 +16,7 @@ from fanq.broker.wire.forms import form_pairs
 from fanq.broker.wire.operation import Operation
 from fanq.broker.wire.query import wrong_type
 from fanq.broker.wire.query_reader import read_scalar
-from fanq.broker.wire.shapes import Form, Member, WrongType, form_of, members_of
+from fanq.broker.wire.shapes import Form, Member, WrongType, excerpt, form_of, members_of
 from fanq.broker.wire.xml_writer import scalar_writer
 from fanq.core.api import Action, Api
 from fanq.core.errors import ApiError
@@ -55,22 +55,9 @@ def _operation(api: Api, action: Action) -> Operation:
     def read(request: Request) -> Any:
         document = {payload.name: request.body} if payload else aws_json.parse(request.body)
         if isinstance(document, dict):
-            labels = _labels(action, request) or {}
-            query = defaultdict(list)
-            for name, value in form_pairs(request.query.encode(errors="surrogateescape")):
-                query[name].append(value)
-            for member in members:
-                marks = member.form.marks
-                if member.name in labels:
-                    texts = [unquote(labels[member.name].encode(errors="surrogateescape"))]
-                elif "query" in marks:
-                    texts = query[marks["query"]]
-                elif "header" in marks:
-                    header = request.header(marks["header"].lower().encode())
-                    texts = [header.decode(errors="replace")] if header else []
-                else:
-                    continue
-                document[member.name] = _read_texts(api, member, texts) if texts else None
+            document |= _bound_members(api, action, request)
+            if action.request.__struct_config__.forbid_unknown_fields:
+                return _read_strictly(api, action.request, document)
         return read_document(api, action.request, document)
 
     def write(result: Any, request_id: str) -> Response:
@@ -82,6 +69,36 @@ def _operation(api: Api, action: Action) -> Operation:
         return response
 
     return Operation(api, action, read, write, refuse)
+
+
+def _bound_members(api: Api, action: Action, request: Request) -> dict[str, Any]:
+    """The members that come from the path, the query string and the headers."""
+    labels = _labels(action, request) or {}
+    query = defaultdict(list)
+    for name, value in form_pairs(request.query.encode(errors="surrogateescape")):
+        query[name].append(value)
+    found = {}
+    for member in members_of(action.request):
+        marks = member.form.marks
+        if member.name in labels:
+            texts = [unquote(labels[member.name].encode(errors="surrogateescape"))]
+        elif "query" in marks:
+            texts = query[marks["query"]]
+        elif "header" in marks:
+            header = request.header(marks["header"].lower().encode())
+            texts = [header.decode(errors="replace")] if header else []
+        else:
+            continue
+        found[member.name] = _read_texts(api, member, texts) if texts else None
+    return found
+
+
+def _read_strictly(api: Api, shape: type, document: dict[str, Any]) -> Any:
+    """Refuses members that the shape lacks, and values outside its constraints."""
+    try:
+        return msgspec.convert({k: v for k, v in document.items() if v is not None}, shape)
+    except msgspec.ValidationError as error:
+        raise api.invalid_parameter(excerpt(error)) from None
 
 
 def _read_texts(api: Api, member: Member, texts: list[str]) -> Any:

@@ -1,0 +1,17 @@
+FROM python:3.13-slim AS build
+COPY . /source
+RUN python -m venv /opt/fanq && /opt/fanq/bin/pip install --no-cache-dir "/source[postgres]"
+
+FROM python:3.13-slim
+COPY --from=build /opt/fanq /opt/fanq
+RUN useradd --system --uid 4566 fanq && install -d -o fanq /data
+USER 4566
+# The store lands in /data/fanq-data.
+WORKDIR /data
+VOLUME /data
+# Beyond loopback the broker starts only with access keys, or with FANQ_ALLOW_ANONYMOUS=true.
+ENV PATH=/opt/fanq/bin:$PATH FANQ_HOST=0.0.0.0
+EXPOSE 4566
+HEALTHCHECK --interval=5s --timeout=6s --start-period=30s CMD ["fanq", "health"]
+ENTRYPOINT ["fanq"]
+CMD ["serve"]

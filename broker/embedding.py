@@ -1,23 +1,48 @@
 """`fanq.Broker`: a broker inside the caller's process."""
 
 import asyncio
+import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
 
+from fanq.broker.config import Config, Source
+from fanq.broker.config.decoding import Place, check_keys
+from fanq.broker.loop_thread import LoopThread
 from fanq.broker.node import Node
 from fanq.broker.server import Server
 from fanq.broker.services.controls.clock import ClockControl
+from fanq.broker.services.controls.faults.base import end_injections
+from fanq.broker.services.controls.reset import reset
 from fanq.broker.settings import Settings
 from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.clock import SECOND
 
+if TYPE_CHECKING:
+    from aiohttp import web
+
 T = TypeVar("T")
+
+_FOR_TESTS = {
+    "memory": True,
+    "host": "127.0.0.1",
+    "port": 0,
+    "listen": (),
+    "public_url": None,
+    "callback_url": None,
+    "tls_cert": None,
+    "tls_key": None,
+    "tls_self_signed": False,
+    "cooldown": 0,
+    "test_controls": True,
+    "log_level": "warning",
+}
+"""These win over a config file, which may well name a store that a test must not reset."""
 
 
 class Broker:
@@ -26,20 +51,16 @@ class Broker:
     The keywords are the server's settings, with defaults that suit tests.
     """
 
-    server: Server
-
-    def __init__(self, *, front: bool = True, **settings: Any) -> None:
-        defaults = {
-            "memory": not (settings.get("data_dir") or settings.get("store")),
-            "port": 0,
-            "cooldown": 0,
-            "test_controls": True,
-        }
-        given = msgspec.to_builtins(settings, enc_hook=str)  # paths become text
-        self.settings = msgspec.convert(defaults | given, Settings)
+    def __init__(self, config: Source = None, *, front: bool = True, **settings: Any) -> None:
+        place = Place("Broker")
+        check_keys(settings, Settings.__struct_fields__, place)
+        given = msgspec.to_builtins(settings, enc_hook=os.fspath)
+        layers = ({place.at(key): each[key] for key in each} for each in (_FOR_TESTS, given))
+        self._config = Config.load(config, *layers)
+        self.settings = self._config.settings
         self.clock = BrokerClock(self)
-        self._front = front
-        self._exit = ExitStack()
+        self.server = Server(self.settings, prepare=self._config.apply, front=front)
+        self._clients = ExitStack()
 
     @property
     def url(self) -> str:
@@ -51,33 +72,46 @@ class Broker:
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
-        self.server = await Server.start(self.settings, front=self._front)
+        await self.server.open()
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._clients.close()
+        end_injections(self.server.dispatcher)
         await self.server.stop()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            runner = asyncio.Runner(loop_factory=_new_loop)
-            self._loop = runner.get_loop()
-            finished = asyncio.Event()
-
-            def serve() -> None:
-                with runner:
-                    runner.run(finished.wait())
-
-            thread = threading.Thread(target=serve, name="fanq", daemon=True)
-            thread.start()
-            stack.callback(thread.join)
-            stack.callback(self._loop.call_soon_threadsafe, finished.set)
+            self._loop = stack.enter_context(LoopThread(self.settings.log_level)).loop
             self.run(self.__aenter__())
             stack.callback(lambda: self.run(self.__aexit__()))
-            self._exit = stack.pop_all()
+            self._running = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._exit.close()
+        self._running.close()
+
+    def application(self, url: str = "") -> "web.Application":
+        """The broker as an aiohttp application, which starts and stops it in place of `with`.
+
+        `url` is where it will be reached. Only `client` and declared webhooks need that.
+        """
+        from fanq.broker.http.application import application
+
+        self.server = Server(self.settings, prepare=self._config.apply, listen=False)
+        self.server.url = url.rstrip("/")
+
+        async def run(_: object) -> AsyncIterator[None]:
+            async with self:
+                yield
+
+        async def release_polls(_: object) -> None:
+            self.node.store.release_waiters()  # the parent waits for replies before its cleanup
+
+        app = application(self.server)
+        app.cleanup_ctx.append(run)
+        app.on_shutdown.append(release_polls)
+        return app
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine on the broker's loop, and wait for its result."""
@@ -102,17 +136,29 @@ class Broker:
         from botocore.config import Config
 
         ours = Config(retries={"total_max_attempts": 1}, proxies={})
+        key_id, secret = self.credentials(account)
         options = {
             "endpoint_url": self.url,
             "region_name": region or self.settings.region,
-            "aws_access_key_id": self.settings.access_key_id or account,
-            "aws_secret_access_key": self.settings.secret_access_key or "fanq",
+            "aws_access_key_id": key_id,
+            "aws_secret_access_key": secret,
             "config": ours.merge(config) if config else ours,
+            "verify": str(self.server.certificate_file or "") or None,
         } | options
+        if not options["endpoint_url"]:  # boto3 would turn to AWS
+            raise RuntimeError("The broker has no URL. Start it, or give `application` one.")
         with _SESSION_LOCK:
             client = _session().client(service, **options)
-        self._exit.callback(client.close)
+        self._clients.callback(client.close)
         return client
+
+    def credentials(self, account: str = DEFAULT_ACCOUNT) -> tuple[str, str]:
+        """The administrator's key and secret. With none configured, the key picks the account."""
+        return self.settings.access_key_id or account, self.settings.secret_access_key or "fanq"
+
+    def reset(self) -> None:
+        """Delete everything, end all faults, return to the real time and apply the config again."""
+        self.run(reset(self.server))
 
     def wait_until_idle(self) -> None:
         """Return once nothing more happens until a call arrives or the clock moves."""
@@ -142,14 +188,6 @@ class BrokerClock:
     @property
     def _control(self) -> ClockControl:
         return self._broker.node.service(ClockControl)
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    try:
-        import uvloop
-    except ImportError:
-        return asyncio.new_event_loop()
-    return uvloop.new_event_loop()
 
 
 _SESSION_LOCK = threading.Lock()

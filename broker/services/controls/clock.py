@@ -3,9 +3,17 @@
 import asyncio
 from typing import ClassVar
 
+import structlog
+
 from fanq.broker.node import Node
 from fanq.core.catalog import Resource
-from fanq.core.clock import Millis
+from fanq.core.clock import DAY, Millis
+from fanq.core.errors import ApiError
+
+log = structlog.get_logger()
+
+_FARTHEST: Millis = 100 * 365 * DAY
+"""Ahead of the real time. Much further, and dates could no longer be written."""
 
 
 class Adjustment(Resource, frozen=True, kw_only=True):
@@ -41,6 +49,8 @@ class ClockControl:
             await self._node.store.refresh_catalog()
             frozen = clock.frozen_at is not None
             end = clock.now() + duration
+            if end > clock.source() + _FARTHEST:
+                raise ApiError("InvalidParameter", "The clock can be at most 100 years ahead.")
             while True:
                 now = clock.now()
                 stop = min([end, *(timer.when for timer in clock.timers if timer.when > now)])
@@ -56,5 +66,7 @@ class ClockControl:
             edit.put(Adjustment(offset=offset, frozen_at=time if frozen else None))
 
     def _follow(self, _: Adjustment | None, new: Adjustment | None) -> None:
+        if new and not self._node.settings.test_controls:
+            log.warning("a test has moved this store's clock", frozen=new.frozen_at is not None)
         new = new or Adjustment()
         self._clock.adjust(new.offset, new.frozen_at)

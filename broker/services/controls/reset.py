@@ -1,0 +1,23 @@
+"""Returns a broker to how it started."""
+
+from fanq.broker.server import Server
+from fanq.broker.services.controls.faults.base import end_injections
+from fanq.topics.service import Sns
+
+_KEPT_SHELVES = {"signing keys", "signing certificates"}
+"""Other nodes go on signing with the key, and a new one is slow to make."""
+
+
+async def reset(server: Server) -> None:
+    """A fresh node takes the old one's place, so no service can keep anything by mistake."""
+    await server.until_prepared()
+    node = server.node
+    end_injections(server.dispatcher)  # or calls that they delay would hold the old node open
+    if not node.settings.memory:
+        await node.service(Sns).log.flush()
+        await node.jobs.stop()  # or they would write again
+        async with node.store.edit_catalog() as edit:
+            edit.rows += [row._replace(data=None) for row in node.catalog.rows()]
+        for shelf in set(await node.store.records.shelves()) - _KEPT_SHELVES:
+            await node.store.records.delete(shelf)
+    await server.renew()

@@ -39,7 +39,7 @@ def settings_options(*names: str) -> Callable[[F], F]:
     return decorate
 
 
-def load_config(options: dict[str, Any]) -> Config:
+def load_config(options: dict[str, Any], defaults: dict[str, Any] | None = None) -> Config:
     """An option wins over a variable, and a variable over the file."""
     variables: dict[Place, Any] = {}
     given: dict[Place, Any] = {}
@@ -50,7 +50,7 @@ def load_config(options: dict[str, Any]) -> Config:
         elif text := os.environ.get(variable):
             value = text.replace(",", " ").split() if isinstance(kind, _LISTS) else text
             variables[Place(variable, (name,), is_text=True)] = value
-    return Config.load(options["config"], variables, given)
+    return Config.load(options["config"], variables, given, defaults=defaults)
 
 
 _LISTS = (inspect.VarTupleType, inspect.ListType)

@@ -34,8 +34,13 @@ class Config:
     place: Place
 
     @classmethod
-    def load(cls, source: Source, *overrides: Mapping[Place, Any]) -> Self:
-        """Read and check a config. Each of the overrides wins over what comes before it."""
+    def load(
+        cls,
+        source: Source,
+        *overrides: Mapping[Place, Any],
+        defaults: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Read and check a config. It wins over the defaults, and each override over those before."""
         if source is None or isinstance(source, Mapping):
             place, document = Place("config"), source or {}
         else:
@@ -44,7 +49,7 @@ class Config:
         fields = {field.name: field.type for field in msgspec.structs.fields(Settings)}
         check_keys(document, [*fields, *section_names()], place)
 
-        chosen: dict[str, Any] = {}
+        chosen = dict(defaults or {})
         in_file = {place.at(key): value for key, value in document.items() if key in fields}
         for layer in (in_file, *overrides):
             values = {

@@ -28,6 +28,10 @@ class Place(NamedTuple):
     """What relative paths start from."""
 
     @property
+    def path(self) -> str:
+        return "".join(map(_spelled, self.keys)).lstrip(".")
+
+    @property
     def root(self) -> "Place":
         return self._replace(keys=())
 
@@ -35,7 +39,7 @@ class Place(NamedTuple):
         return self._replace(keys=self.keys + keys)
 
     def error(self, problem: str) -> SetupError:
-        path = "" if self.is_text else "".join(map(_spelled, self.keys)).lstrip(".")
+        path = "" if self.is_text else self.path
         return SetupError(": ".join(filter(None, (self.source, path, problem))))
 
 
@@ -57,7 +61,7 @@ def check_keys(table: Iterable[str], known: Iterable[str], place: Place) -> None
             raise place.at(key).error(f"unknown key. {suggestion(key, known)}")
 
 
-def decode(value: Any, kind: Any, place: Place) -> Any:
+def decode(value: Any, kind: Any, place: Place, *, strict: bool = True) -> Any:
     """Tables and lists are walked here, because msgspec's errors do not name a table's keys."""
     inner, reader = _unwrap(kind)
     origin, arguments = get_origin(inner), get_args(inner)
@@ -83,7 +87,7 @@ def decode(value: Any, kind: Any, place: Place) -> Any:
             raise ValueError(f'a name with a dot needs quotes: "{place.keys[-2]}.fifo".')
         elif origin is Literal and isinstance(value, str) and value not in arguments:
             raise ValueError(f"'{value}' is not allowed. {suggestion(value, map(str, arguments))}")
-        return msgspec.convert(value, kind, strict=not place.is_text)
+        return msgspec.convert(value, kind, strict=strict and not place.is_text)
     except (ValueError, msgspec.ValidationError) as error:
         raise place.error(_in_toml_words(str(error))) from None
 
@@ -115,7 +119,7 @@ def _letters(word: str) -> str:
 
 
 def _spelled(key: str | int) -> str:
-    if isinstance(key, int):
+    if not isinstance(key, str):
         return f"[{key}]"
     return "." + (key if re.fullmatch(r"[\w-]+", key, re.ASCII) else json.dumps(key))
 

@@ -87,11 +87,16 @@ async def apply(setup: Setup, declared: Declared, place: Place) -> None:
 async def _apply_queue(
     setup: Setup, place: Place, arn: Arn, wanted: dict[str, str], tags: dict[str, str]
 ) -> None:
+    sqs = setup.node.sqs
+    # A queue that was deleted a moment ago must not keep the broker from starting.
+    cooldown, sqs.cooldown = sqs.cooldown, 0
     try:
         await setup.call(place, arn, "CreateQueue", QueueName=arn.resource, Attributes=wanted)
     except Refused as refusal:
         if refusal.code != "QueueAlreadyExists":
             raise
+    finally:
+        sqs.cooldown = cooldown
     queue = setup.node.catalog.all(Queue)[str(arn)]
     if await _would_expire_messages(setup, queue, wanted):
         log.warning("retention not shortened while older messages wait", queue=queue.arn)

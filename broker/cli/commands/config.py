@@ -1,0 +1,57 @@
+"""`fanq config`."""
+
+from pathlib import Path
+
+import click
+
+from fanq.broker.cli.output import printable
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.group()
+def config() -> None:
+    """Check a config file, or convert another broker's."""
+
+
+@config.command()
+@click.argument("file", type=FILE)
+def check(file: Path) -> None:
+    """Try FILE on an empty broker in memory, which listens nowhere and calls no one."""
+    from fanq.broker.cli.settings_options import load_config
+    from fanq.broker.config.rehearsal import rehearse
+
+    loaded = load_config({"config": file})
+    rehearse(loaded)
+    counts = ", ".join(f"{name}: {len(content)}" for name, content in loaded.declared.items())
+    click.echo(f"{file} is valid." + (f" It declares {counts}." if counts else ""))
+
+
+@config.command()
+@click.argument("file", type=FILE)
+@click.option(
+    "--from",
+    "peer",
+    type=click.Choice(["elasticmq", "goaws", "fauxqs"], case_sensitive=False),
+    help="By default told from the ending: .conf, .yaml or .json.",
+)
+@click.option("--environment", help="Which of a GoAws file's environments.  [default: Local]")
+def convert(file: Path, peer: str | None, environment: str | None) -> None:
+    """Print another broker's FILE as a fanq config, and name what was not carried over."""
+    import tomli_w
+
+    from fanq.broker.config import Config
+    from fanq.broker.config.convert import convert
+    from fanq.broker.config.rehearsal import rehearse
+    from fanq.core.errors import SetupError
+
+    conversion = convert(file, peer, environment)
+    notes = [printable(note) for note in conversion.notes]
+    click.echo("".join(f"# {note}\n" for note in notes), nl=bool(notes))
+    click.echo(tomli_w.dumps(conversion.document).encode(), nl=False)
+    for note in notes:
+        click.echo(note, err=True)
+    try:
+        rehearse(Config.load(conversion.document))
+    except SetupError as error:
+        raise SetupError(f"Converted, but AWS's rules refuse a part. Mend the {error}") from None

@@ -1,0 +1,31 @@
+"""`fanq env`."""
+
+import shlex
+
+import click
+
+from fanq.broker.cli.client import Client, client_command
+from fanq.broker.cli.output import print_json
+from fanq.broker.cli.signing import Credentials
+
+
+@client_command
+def env(client: Client, as_json: bool) -> None:
+    """Print the variables that point AWS's tools at the broker: eval "$(fanq env)"."""
+    credentials = client.credentials
+    if client.identity["open"] or not credentials:
+        # Never the keys at hand, which may be real ones that this broker has no need of.
+        credentials = Credentials(client.identity["account"], "fanq")
+    variables = {
+        "AWS_ENDPOINT_URL": client.endpoint,
+        "AWS_REGION": client.region,
+        "AWS_DEFAULT_REGION": client.region,
+        "AWS_ACCESS_KEY_ID": credentials.key_id,
+        "AWS_SECRET_ACCESS_KEY": credentials.secret,
+        "AWS_SESSION_TOKEN": credentials.session_token,
+        "AWS_PROFILE": None,
+    }
+    if as_json:
+        return print_json({name: value for name, value in variables.items() if value})
+    for name, value in variables.items():
+        click.echo(f"export {name}={shlex.quote(value)}" if value else f"unset {name}")

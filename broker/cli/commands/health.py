@@ -1,0 +1,26 @@
+"""`fanq health`."""
+
+import time
+
+import click
+
+from fanq.broker.cli.client import Client, client_command
+from fanq.broker.cli.output import print_json
+from fanq.core.errors import ApiError, SetupError
+
+
+@client_command
+@click.option("--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Keep trying.")
+def health(client: Client, as_json: bool, wait: float) -> None:
+    """Exit with 0 if the broker is ready and its declared resources exist, else with 1."""
+    client.timeout = 5
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            report = client.get("health")
+        except (ApiError, SetupError):
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.05)
+        else:
+            return print_json(report) if as_json else click.echo(f"{client.endpoint} is ready.")

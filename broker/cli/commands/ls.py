@@ -1,0 +1,22 @@
+"""`fanq ls`."""
+
+import click
+
+from fanq.broker.cli.client import Client, client_command
+from fanq.broker.cli.output import duration, print_json, print_table
+
+
+@client_command
+@click.argument("prefix", default="")
+def ls(client: Client, as_json: bool, prefix: str) -> None:
+    """List queues with their depths and oldest age, in every region."""
+    queues = [queue for page in client.pages("queues", prefix=prefix) for queue in page["queues"]]
+    if as_json:
+        return print_json(queues)
+    if not queues:
+        return click.echo("No queues.", err=True)
+    rows = (
+        [q["name"], q["region"], q["visible"], q["in_flight"], q["delayed"], duration(q["oldest_age"])]
+        for q in queues
+    )  # fmt: skip
+    print_table(["QUEUE", "REGION", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST"], rows)

@@ -1,0 +1,40 @@
+"""`fanq publish`."""
+
+import click
+
+from fanq.broker.cli.client import Client, client_command
+from fanq.broker.cli.drafting import message_options
+from fanq.broker.cli.output import print_json
+
+
+@client_command
+@click.argument("topic")
+@message_options
+@click.option("--subject")
+def publish(
+    client: Client,
+    as_json: bool,
+    topic: str,
+    body: str,
+    attributes: dict[str, dict[str, str]],
+    group: str | None,
+    deduplication_id: str | None,
+    subject: str | None,
+) -> None:
+    """Publish a message to a topic, and print its id. A BODY of - is read from standard input."""
+    arn = client.arn("sns", topic)
+    form: dict[str, object] = {
+        "TopicArn": arn,
+        "Message": body,
+        "Subject": subject,
+        "MessageGroupId": group,
+        "MessageDeduplicationId": deduplication_id,
+    }
+    for number, (name, value) in enumerate(attributes.items(), 1):
+        entry = f"MessageAttributes.entry.{number}"
+        form[f"{entry}.Name"] = name
+        form |= {f"{entry}.Value.{field}": text for field, text in value.items()}
+    result = client.sns("Publish", arn, form)
+    if as_json:
+        return print_json(result)
+    click.echo(result["MessageId"])

@@ -1,0 +1,22 @@
+"""`fanq purge`."""
+
+import click
+
+from fanq.broker.cli.client import Client, client_command
+from fanq.broker.cli.output import print_json
+
+
+@client_command
+@click.argument("queue")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+def purge(client: Client, as_json: bool, queue: str, yes: bool) -> None:
+    """Delete every message in a queue."""
+    with client.queue(queue) as arn:
+        if not yes:
+            found = client.get("queues", arn)
+            count = found["visible"] + found["in_flight"] + found["delayed"]
+            click.confirm(f"Delete all {count} messages in {arn}?", abort=True, err=True)
+        client.sqs("PurgeQueue", arn, QueueUrl=str(arn))
+    if as_json:
+        return print_json({"purged": str(arn)})
+    click.echo(f"Purged {arn.resource}.")

@@ -1,0 +1,62 @@
+"""`fanq tail`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import click
+
+from fanq.broker.cli.client import Client, client_command, is_no_such_queue
+from fanq.broker.cli.output import content, moment, print_json, printable
+from fanq.core.arn import Arn
+from fanq.core.errors import ApiError, SetupError
+
+
+@client_command
+@click.argument("name")
+@click.option("--topic", is_flag=True, help="Take the topic, though a queue has the same name.")
+@click.option("--limit", "-n", type=click.IntRange(1), help="Stop after so many messages.")
+def tail(client: Client, as_json: bool, name: str, topic: bool, limit: int | None) -> None:
+    """Show messages as they enter a queue or a topic, and consume nothing."""
+    with suppress(KeyboardInterrupt):
+        for message in islice(_follow_either(client, name, topic), limit):
+            if as_json:
+                print_json(message)
+            else:
+                click.echo(
+                    printable(f"{moment(message['sent_at'])}  {message['id']}  {content(message)}")
+                )
+
+
+def _follow_either(client: Client, name: str, topic: bool) -> Iterator[Any]:
+    arn = client.arn("sns" if topic else "sqs", name)
+    if arn.service == "sns":
+        yield from _follow(client, arn)
+    with client.queue(name):
+        try:
+            yield from _follow(client, arn)
+        except ApiError as error:
+            if is_no_such_queue(error):
+                with suppress(ApiError):
+                    yield from _follow(client, arn._replace(service="sns"))
+            raise
+
+
+def _follow(client: Client, arn: Arn) -> Iterator[Any]:
+    """Ends only by raising: an `ApiError` before the first line, a `SetupError` after it."""
+    lines = client.lines("queues" if arn.service == "sqs" else "topics", arn, "tail")
+    for number, text in enumerate(lines):
+        if number == 0:
+            click.echo(printable(f"Following {arn}. Ctrl-C stops."), err=True)
+        if not text.endswith(b"\n"):
+            break
+        match json.loads(text.strip() or "{}"):
+            case {"message": message}:
+                yield message
+            case {"missed": count}:
+                click.echo(f"{count} messages came too fast to show.", err=True)
+            case {"ended": reason}:
+                raise SetupError(reason)
+    raise SetupError("The broker closed the connection.")

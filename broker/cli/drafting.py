@@ -1,0 +1,51 @@
+"""What `send` and `publish` share: the body, the attributes and the FIFO ids."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_ATTRIBUTE = re.compile(r"([^:=]+)(?::([^=]+))?=(.*)", re.DOTALL)
+
+
+def message_options(command: F) -> F:
+    for option in (
+        click.option("--deduplication-id", help="For FIFO."),
+        click.option("--group", "-g", help="The message group id."),
+        click.option(
+            "--attribute",
+            "-a",
+            "attributes",
+            multiple=True,
+            metavar="NAME[:TYPE]=VALUE",
+            callback=_attributes,
+            help="As in colour=red or total:Number=12.5. Binary is in base64.",
+        ),
+        click.argument("body", callback=_body),
+    ):
+        command = option(command)
+    return command
+
+
+def _body(_: click.Context, __: click.Parameter, text: str) -> str:
+    try:
+        data = click.get_binary_stream("stdin").read() if text == "-" else text.encode()
+        return data.decode()
+    except UnicodeError:
+        raise click.BadParameter("a message must be UTF-8 text.") from None
+
+
+def _attributes(
+    _: click.Context, __: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, dict[str, str]]:
+    attributes = {}
+    for text in texts:
+        if not (match := _ATTRIBUTE.fullmatch(text)):
+            raise click.BadParameter(f"{text!r} is not NAME=VALUE or NAME:TYPE=VALUE.")
+        name, kind, value = match.groups("String")
+        field = "BinaryValue" if kind.startswith("Binary") else "StringValue"
+        attributes[name] = {"DataType": kind, field: value}
+    return attributes

@@ -1,0 +1,21 @@
+"""Reads the config files of other brokers. Each module has `read(text, conversion)`."""
+
+import importlib
+from pathlib import Path
+
+from fanq.broker.config import read_text
+from fanq.broker.config.convert.conversion import Conversion
+from fanq.broker.config.decoding import Place
+
+_BY_SUFFIX = {".conf": "elasticmq", ".yaml": "goaws", ".yml": "goaws", ".json": "fauxqs"}
+
+
+def convert(path: Path, peer: str | None = None, environment: str | None = None) -> Conversion:
+    place = Place(str(path))
+    peer = peer or _BY_SUFFIX.get(path.suffix.lower())
+    if peer is None:
+        raise place.error("say whose file this is: --from elasticmq, goaws or fauxqs.")
+    conversion = Conversion(place, environment)
+    importlib.import_module(f"{__name__}.{peer}").read(read_text(path), conversion)
+    conversion.finish()
+    return conversion

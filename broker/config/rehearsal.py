@@ -1,0 +1,24 @@
+"""Tries a config, so that the actions themselves find its mistakes."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from fanq.broker import logs
+from fanq.broker.config import Config
+from fanq.broker.node import Node
+
+
+def rehearse(config: Config) -> None:
+    """Apply the config to an empty broker in memory. Raises `SetupError`."""
+    logs.configure("error")
+    asyncio.run(_rehearse(config))
+
+
+async def _rehearse(config: Config) -> None:
+    node = await Node.open(replace(config.settings, memory=True, store=None, key_file=None))
+    try:
+        await node.jobs.stop()  # so that no webhook or function is called
+        await config.apply(node)
+    finally:
+        await node.close()

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from fanq.broker.config.values import READERS
+from fanq.broker.settings import Settings
 from fanq.core.errors import SetupError
 
 
@@ -58,7 +59,10 @@ def check_keys(table: Iterable[str], known: Iterable[str], place: Place) -> None
     known = set(known)
     for key in table:
         if key not in known:
-            raise place.at(key).error(f"unknown key. {suggestion(key, known)}")
+            # In TOML, a line after a heading belongs to that heading.
+            misplaced = place.keys and key in Settings.__struct_fields__
+            hint = "A setting goes before the first [section]." if misplaced else ""
+            raise place.at(key).error(f"unknown key. {hint or suggestion(key, known)}")
 
 
 def decode(value: Any, kind: Any, place: Place, *, strict: bool = True) -> Any:

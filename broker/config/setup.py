@@ -15,7 +15,6 @@ from fanq.core.arn import DEFAULT_ACCOUNT, Arn
 from fanq.core.call import Call
 from fanq.core.errors import ApiError, SetupError
 
-
 Region: TypeAlias = Annotated[str, Meta(pattern=r"^[a-z0-9-]+\Z")]
 Account: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9]{12}\Z")]
 
@@ -73,6 +72,14 @@ class AttributeKeys:
     def _blamed(self, place: Place, error: ApiError) -> Refused:
         named = (key for key, name in self.AWS_NAMES.items() if name in error.message)
         return Refused(place.at(*islice(named, 1)), error)
+
+
+def fifo_attribute(declared: bool | None, arn: Arn, place: Place) -> bool | None:
+    """True or nothing, since a standard queue or topic has no such attribute."""
+    fifo = arn.resource.endswith(".fifo")
+    if declared not in (None, fifo):
+        raise place.at("fifo").error("a FIFO name, and no other, must end with .fifo.")
+    return fifo or None
 
 
 def differing(wanted: Mapping[str, str], found: Mapping[str, str]) -> list[tuple[str, str]]:

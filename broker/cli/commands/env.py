@@ -4,6 +4,7 @@ import shlex
 
 import click
 
+from fanq.broker import environment
 from fanq.broker.cli.client import Client, client_command
 from fanq.broker.cli.output import print_json
 from fanq.broker.cli.signing import Credentials
@@ -17,11 +18,7 @@ def env(client: Client, as_json: bool) -> None:
         # Never the keys at hand, which may be real ones that this broker has no need of.
         credentials = Credentials(client.identity["account"], "fanq")
     variables = {
-        "AWS_ENDPOINT_URL": client.endpoint,
-        "AWS_REGION": client.region,
-        "AWS_DEFAULT_REGION": client.region,
-        "AWS_ACCESS_KEY_ID": credentials.key_id,
-        "AWS_SECRET_ACCESS_KEY": credentials.secret,
+        **environment.variables(client.endpoint, client.region, *credentials[:2]),
         "AWS_SESSION_TOKEN": credentials.session_token,
         "AWS_PROFILE": None,
     }

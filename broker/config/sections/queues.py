@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from fanq.broker.config.decoding import Place
 from fanq.broker.config.sections.subscriptions import grants, with_grants
-from fanq.broker.config.setup import AttributeKeys, Declaration, Refused, Setup
+from fanq.broker.config.setup import AttributeKeys, Declaration, Refused, Setup, fifo_attribute
 from fanq.broker.config.values import JsonText, Seconds
 from fanq.core.arn import Arn
 from fanq.core.clock import SECOND
@@ -75,7 +75,7 @@ async def apply(setup: Setup, declared: Declared, place: Place) -> None:
             redrive = json.dumps(
                 {"deadLetterTargetArn": str(target), "maxReceiveCount": dead.max_receives}
             )
-        fifo = queue.fifo or arn.resource.endswith(".fifo") or None
+        fifo = fifo_attribute(queue.fifo, arn, here)
         wanted = queue.aws_attributes(dead_letter=redrive, fifo=fifo)
         if "Policy" in wanted and arn in senders:
             # In one step, or each start would take the grants away for a moment.

@@ -7,7 +7,7 @@ import structlog
 from msgspec import Meta
 
 from fanq.broker.config.decoding import Place
-from fanq.broker.config.setup import AttributeKeys, Declaration, Setup, differing
+from fanq.broker.config.setup import AttributeKeys, Declaration, Setup, differing, fifo_attribute
 from fanq.broker.config.values import JsonText, Seconds
 from fanq.core.arn import Arn
 from fanq.core.clock import DAY, SECOND
@@ -62,7 +62,7 @@ async def _apply_topic(setup: Setup, place: Place, arn: Arn, declared: TopicDecl
     topics = setup.node.catalog.all(Topic)
     days = declared.archive and declared.archive * SECOND // DAY
     wanted = declared.aws_attributes(
-        fifo=declared.fifo or arn.resource.endswith(".fifo") or None,
+        fifo=fifo_attribute(declared.fifo, arn, place),
         archive=days and json.dumps({"MessageRetentionPeriod": str(days)}),
     )
     if str(arn) not in topics:

@@ -1,0 +1,69 @@
+"""`fanq run`."""
+
+import asyncio
+import signal
+import sys
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from fanq.broker import environment, logs
+from fanq.broker.cli.settings_options import load_config, settings_options
+from fanq.broker.config import Config
+from fanq.broker.event_loop import new_event_loop
+from fanq.core.arn import DEFAULT_ACCOUNT
+from fanq.core.errors import SetupError
+
+_DEFAULTS = {"cooldown": 0, "test_controls": True, "log_level": "warning"}
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@settings_options("port", "region", "policies", "cooldown", "log_level")
+@click.argument("command", nargs=-1, required=True)
+def run(command: tuple[str, ...], **options: Any) -> None:
+    """Run COMMAND with a throwaway broker, at which its AWS variables point.
+
+    The broker is in memory on a free port, with test controls and no cool-downs.
+    """
+    # Whatever the file or the environment says, a test never touches stored messages.
+    throwaway = {"memory": True, "host": "127.0.0.1", "port": options["port"] or "0"}
+    config = load_config(options | throwaway, _DEFAULTS)
+    logs.configure(config.settings.log_level)
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        status = runner.run(_run_with_broker(command, config))
+    sys.exit(status if status >= 0 else 128 - status)  # as a shell reports a signal
+
+
+async def _run_with_broker(command: tuple[str, ...], config: Config) -> int:
+    from fanq.broker.server import Server
+
+    settings = config.settings
+    server = await Server.start(settings, prepare=config.apply)
+    keys = settings.access_key_id or DEFAULT_ACCOUNT, settings.secret_access_key or "fanq"
+    variables = environment.variables(server.url, settings.region, *keys)
+    variables |= {"FANQ_ENDPOINT": server.url, "FANQ_REGION": settings.region}
+    try:
+        with environment.changed(variables):
+            child = await asyncio.create_subprocess_exec(*command)
+    except OSError as error:
+        raise SetupError(f"Cannot run {command[0]}: {error.strerror}.") from None
+    else:
+        _forward_signals(child)
+        return await child.wait()
+    finally:
+        await server.stop()
+
+
+def _forward_signals(child: asyncio.subprocess.Process) -> None:
+    """The broker outlives the command, which may need it to clean up."""
+
+    def forward(number: int) -> None:
+        # A terminal gives Ctrl-C to the command itself, and a second one would abort its clean-up.
+        if not (number == signal.SIGINT and sys.stdin.isatty()):
+            with suppress(ProcessLookupError):
+                child.send_signal(number)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with suppress(NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(number, forward, number)

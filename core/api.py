@@ -57,8 +57,8 @@ Timestamp: TypeAlias = Annotated[float, Meta(extra={"timestamp": True})]
 class Action:
     name: str
     handler: Handler
-    request: type[Any]
-    result: type[Any] | None
+    request: type
+    result: type | None
     inline: bool
     """The handler awaits only plain futures, so it can run without the cost of a task."""
     route: str | None

@@ -65,7 +65,7 @@ class FrontConnection(Connection):
     @coroutine
     def _answer(self, request: Request) -> Answer:
         connections = self._connections
-        response = yield from connections.dispatch(request, self.client)  # type: ignore[misc]
+        response = yield from connections.dispatch(request, self.client)
         if self._answering and self.transport.is_closing():
             return
         if response.status == 200 and not response.headers and not connections.closing:

@@ -89,7 +89,8 @@ class PlainRequests:
         if not head_size:
             head_size = data.find(b"\r\n\r\n", 0, _LONGEST_HEAD) + 4
             if head_size < 4:
-                return _check_beginning(data)
+                _check_beginning(data)
+                return None
             if not data.startswith(self._line):
                 self._read_line(data)
             fields.clear()

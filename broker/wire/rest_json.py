@@ -50,13 +50,14 @@ def _labels(action: Action, request: Request) -> dict[str, str] | None:
 @cache
 def _operation(api: Api, action: Action) -> Operation:
     members = members_of(action.request)
+    is_strict = getattr(form_of(action.request).type, "forbid_unknown_fields", False)
     payload = next((member for member in members if "payload" in member.form.marks), None)
 
     def read(request: Request) -> Any:
         document = {payload.name: request.body} if payload else aws_json.parse(request.body)
         if isinstance(document, dict):
             document |= _bound_members(api, action, request)
-            if action.request.__struct_config__.forbid_unknown_fields:
+            if is_strict:
                 return _read_strictly(api, action.request, document)
         return read_document(api, action.request, document)
 

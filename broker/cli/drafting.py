@@ -1,6 +1,7 @@
 """What `send` and `publish` share: the body, the attributes and the FIFO ids."""
 
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -32,7 +33,7 @@ def message_options(command: F) -> F:
 
 def _body(_: click.Context, __: click.Parameter, text: str) -> str:
     try:
-        data = click.get_binary_stream("stdin").read() if text == "-" else text.encode()
+        data = sys.stdin.buffer.read() if text == "-" else text.encode()
         return data.decode()
     except UnicodeError:
         raise click.BadParameter("a message must be UTF-8 text.") from None

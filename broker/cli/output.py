@@ -20,6 +20,10 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value))  # in ASCII, so it too is safe on a terminal
 
 
+def report(as_json: bool, value: Any, line: str) -> None:
+    click.echo(json.dumps(value) if as_json else line)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A line for each row, whole, so that ids can be copied and the output piped.
 

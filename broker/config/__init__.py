@@ -40,7 +40,7 @@ class Config:
         *overrides: Mapping[Place, Any],
         defaults: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Read and check a config. It wins over the defaults, and each override over those before."""
+        """Read and check a config. It wins over `defaults`, and each override wins in turn."""
         if source is None or isinstance(source, Mapping):
             place, document = Place("config"), source or {}
         else:

@@ -2,11 +2,9 @@
 
 import shlex
 
-import click
-
 from fanq.broker import environment
 from fanq.broker.cli.client import Client, client_command
-from fanq.broker.cli.output import print_json
+from fanq.broker.cli.output import report
 from fanq.broker.cli.signing import Credentials
 
 
@@ -22,7 +20,8 @@ def env(client: Client, as_json: bool) -> None:
         "AWS_SESSION_TOKEN": credentials.session_token,
         "AWS_PROFILE": None,
     }
-    if as_json:
-        return print_json({name: value for name, value in variables.items() if value})
-    for name, value in variables.items():
-        click.echo(f"export {name}={shlex.quote(value)}" if value else f"unset {name}")
+    lines = (
+        f"export {name}={shlex.quote(value)}" if value else f"unset {name}"
+        for name, value in variables.items()
+    )
+    report(as_json, {name: value for name, value in variables.items() if value}, "\n".join(lines))

@@ -5,7 +5,7 @@ import time
 import click
 
 from fanq.broker.cli.client import Client, client_command
-from fanq.broker.cli.output import print_json
+from fanq.broker.cli.output import report
 from fanq.core.errors import ApiError, SetupError
 
 
@@ -17,10 +17,10 @@ def health(client: Client, as_json: bool, wait: float) -> None:
     deadline = time.monotonic() + wait
     while True:
         try:
-            report = client.get("health")
+            status = client.get("health")
         except (ApiError, SetupError):
             if time.monotonic() >= deadline:
                 raise
             time.sleep(0.05)
         else:
-            return print_json(report) if as_json else click.echo(f"{client.endpoint} is ready.")
+            return report(as_json, status, f"{client.endpoint} is ready.")

@@ -12,11 +12,10 @@ def ls(client: Client, as_json: bool, prefix: str) -> None:
     """List queues with their depths and oldest age, in every region."""
     queues = [queue for page in client.pages("queues", prefix=prefix) for queue in page["queues"]]
     if as_json:
-        return print_json(queues)
-    if not queues:
-        return click.echo("No queues.", err=True)
-    rows = (
-        [q["name"], q["region"], q["visible"], q["in_flight"], q["delayed"], duration(q["oldest_age"])]
-        for q in queues
-    )  # fmt: skip
-    print_table(["QUEUE", "REGION", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST"], rows)
+        print_json(queues)
+    elif queues:
+        columns = "name", "region", "visible", "in_flight", "delayed"
+        rows = ([*map(queue.get, columns), duration(queue["oldest_age"])] for queue in queues)
+        print_table(["QUEUE", "REGION", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST"], rows)
+    else:
+        click.echo("No queues.", err=True)

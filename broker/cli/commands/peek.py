@@ -1,6 +1,7 @@
 """`fanq peek`."""
 
 from itertools import islice
+from typing import Any
 
 import click
 
@@ -18,11 +19,13 @@ def peek(client: Client, as_json: bool, queue: str, limit: int, search: str | No
         pages = client.pages("queues", arn, "messages", limit=min(limit, 1000), search=search)
         messages = list(islice((each for page in pages for each in page["messages"]), limit))
     if as_json:
-        return print_json(messages)
-    if not messages:
-        return click.echo("No messages.", err=True)
-    rows = (
-        [m["id"], moment(m["sent_at"]), m["state"], m["receive_count"], shortened(content(m), 200)]
-        for m in messages
-    )
-    print_table(["ID", "SENT", "STATE", "RECEIVES", "MESSAGE"], rows)
+        print_json(messages)
+    elif messages:
+        print_table(["ID", "SENT", "STATE", "RECEIVES", "MESSAGE"], map(_row, messages))
+    else:
+        click.echo("No messages.", err=True)
+
+
+def _row(message: dict[str, Any]) -> list[object]:
+    facts = moment(message["sent_at"]), message["state"], message["receive_count"]
+    return [message["id"], *facts, shortened(content(message), 200)]

@@ -4,7 +4,7 @@ import click
 
 from fanq.broker.cli.client import Client, client_command
 from fanq.broker.cli.drafting import message_options
-from fanq.broker.cli.output import print_json
+from fanq.broker.cli.output import report
 
 
 @client_command
@@ -35,6 +35,4 @@ def publish(
         form[f"{entry}.Name"] = name
         form |= {f"{entry}.Value.{field}": text for field, text in value.items()}
     result = client.sns("Publish", arn, form)
-    if as_json:
-        return print_json(result)
-    click.echo(result["MessageId"])
+    report(as_json, result, result["MessageId"])

@@ -3,7 +3,7 @@
 import click
 
 from fanq.broker.cli.client import Client, client_command
-from fanq.broker.cli.output import print_json
+from fanq.broker.cli.output import report
 
 
 @client_command
@@ -17,6 +17,4 @@ def purge(client: Client, as_json: bool, queue: str, yes: bool) -> None:
             count = found["visible"] + found["in_flight"] + found["delayed"]
             click.confirm(f"Delete all {count} messages in {arn}?", abort=True, err=True)
         client.sqs("PurgeQueue", arn, QueueUrl=str(arn))
-    if as_json:
-        return print_json({"purged": str(arn)})
-    click.echo(f"Purged {arn.resource}.")
+    report(as_json, {"purged": str(arn)}, f"Purged {arn.resource}.")

@@ -1,6 +1,7 @@
 """`fanq redrive`."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -8,7 +9,7 @@ import click
 from fanq.broker.cli.client import Client, client_command
 from fanq.broker.cli.output import print_json
 from fanq.core.arn import Arn
-from fanq.core.errors import SetupError
+from fanq.core.errors import ApiError, SetupError
 
 _LONGEST_PAUSE = 0.25
 
@@ -24,8 +25,9 @@ def redrive(
     source = client.arn("sqs", dead_letter_queue)
     destination = to and str(client.arn("sqs", to))
     for name in filter(None, (dead_letter_queue, to)):
-        with client.queue(name) as arn:
-            client.sqs("GetQueueUrl", arn, QueueName=arn.resource)
+        # Only so that a wrong name gets a suggestion. The task itself says what is not allowed.
+        with suppress(ApiError), client.queue(name) as arn:
+            client.get("queues", arn)
     started = client.sqs(
         "StartMessageMoveTask",
         source,
@@ -34,6 +36,7 @@ def redrive(
         MaxNumberOfMessagesPerSecond=rate,
     )
     try:
+        click.echo(f"Moving the messages of {source.resource}. Ctrl-C cancels.", err=True)
         task = _watch(client, source)
     except KeyboardInterrupt:
         client.sqs("CancelMessageMoveTask", source, **started)
@@ -43,7 +46,7 @@ def redrive(
     if as_json:
         print_json(task)
     if task["Status"] != "COMPLETED":
-        raise SetupError(f"{task.get('FailureReason', 'Cancelled')}, after moving {moved}.")
+        raise SetupError(f"Stopped after moving {moved}: {task.get('FailureReason', 'cancelled')}")
     if not as_json:
         click.echo(f"Moved {moved} message{'s' * (moved != 1)}.")
 
@@ -56,7 +59,7 @@ def _watch(client: Client, source: Arn) -> Any:
     console, pause = Console(stderr=True), 0.01
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Moving")
+        bar = progress.add_task("")
         while True:
             [task] = client.sqs("ListMessageMoveTasks", source, SourceArn=str(source))["Results"]
             progress.update(

@@ -1,6 +1,7 @@
 """`fanq run`."""
 
 import asyncio
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -43,26 +44,29 @@ async def _run_with_broker(command: tuple[str, ...], config: Config) -> int:
     keys = settings.access_key_id or DEFAULT_ACCOUNT, settings.secret_access_key or "fanq"
     variables = environment.variables(server.url, settings.region, *keys)
     variables |= {"FANQ_ENDPOINT": server.url, "FANQ_REGION": settings.region}
+    with environment.changed(variables):
+        inherited = dict(os.environ)
+    starting = asyncio.create_task(asyncio.create_subprocess_exec(*command, env=inherited))
+    _forward_signals(starting)
     try:
-        with environment.changed(variables):
-            child = await asyncio.create_subprocess_exec(*command)
+        return await (await starting).wait()
     except OSError as error:
         raise SetupError(f"Cannot run {command[0]}: {error.strerror}.") from None
-    else:
-        _forward_signals(child)
-        return await child.wait()
     finally:
         await server.stop()
 
 
-def _forward_signals(child: asyncio.subprocess.Process) -> None:
+def _forward_signals(starting: asyncio.Task[asyncio.subprocess.Process]) -> None:
     """The broker outlives the command, which may need it to clean up."""
+
+    def send(number: int) -> None:
+        with suppress(OSError):  # it has ended, or never began
+            starting.result().send_signal(number)
 
     def forward(number: int) -> None:
         # A terminal gives Ctrl-C to the command itself, and a second one would abort its clean-up.
         if not (number == signal.SIGINT and sys.stdin.isatty()):
-            with suppress(ProcessLookupError):
-                child.send_signal(number)
+            starting.add_done_callback(lambda _: send(number))
 
     for number in (signal.SIGTERM, signal.SIGINT):
         with suppress(NotImplementedError):

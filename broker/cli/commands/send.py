@@ -4,7 +4,7 @@ import click
 
 from fanq.broker.cli.client import Client, client_command
 from fanq.broker.cli.drafting import message_options
-from fanq.broker.cli.output import print_json
+from fanq.broker.cli.output import report
 
 
 @client_command
@@ -33,6 +33,4 @@ def send(
             MessageDeduplicationId=deduplication_id,
             DelaySeconds=delay,
         )
-    if as_json:
-        return print_json(result)
-    click.echo(result["MessageId"])
+    report(as_json, result, result["MessageId"])

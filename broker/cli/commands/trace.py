@@ -14,10 +14,16 @@ def trace(client: Client, as_json: bool, message_id: str) -> None:
     """Show what became of a published message at each subscription, and why."""
     found = client.get("messages", message_id)
     if as_json:
-        return print_json(found)
+        print_json(found)
+    else:
+        _explain(found)
+
+
+def _explain(found: dict[str, Any]) -> None:
     click.echo(f"Published to {found['topic_arn']} at {moment(found['published_at'])}")
     if not found["fates"]:
-        return click.echo("The topic has no subscriptions.")
+        click.echo("The topic has no subscriptions.")
+        return
     print_table(
         ["SUBSCRIBER", "OUTCOME", "WHY"],
         ([_subscriber(fate), fate["outcome"], fate.get("reason", "")] for fate in found["fates"]),

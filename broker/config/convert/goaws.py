@@ -16,7 +16,7 @@ class _Loader(yaml.SafeLoader):
     """Keeps numbers as text, since YAML reads an account id that begins with 0 as octal."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", yaml.SafeLoader.construct_scalar)
+_Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: node.value)
 
 
 def read(text: str, conversion: Conversion) -> None:

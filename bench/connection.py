@@ -36,7 +36,7 @@ class Connection(asyncio.Protocol):
 
     async def open(self) -> asyncio.Transport:
         if self._transport is None:
-            self._parser = httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+            self._parser = httptools.HttpResponseParser(self)
             self._chunks.clear()
             self._transport, _ = await asyncio.get_running_loop().create_connection(
                 lambda: self, "127.0.0.1", self._port, ssl=self._tls

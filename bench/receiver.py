@@ -23,7 +23,7 @@ class Receiver(asyncio.Protocol):
     def __init__(self, accept: Callable[[Post], bool], cleanup: ExitStack) -> None:
         self._accept = accept
         self._cleanup = cleanup
-        self._parser = httptools.HttpRequestParser(self)  # type: ignore[arg-type]
+        self._parser = httptools.HttpRequestParser(self)
         self._body = b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

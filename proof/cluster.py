@@ -14,6 +14,14 @@ from tests.postgres_server import PostgresServer
 
 POSTGRES_NODES = 3
 
+# On PostgreSQL the time comes from the database. With pg_catalog last in the search path, this
+# function stands in front of the built-in one.
+SHIFTED_DATABASE_CLOCK = """
+CREATE TABLE proof_clock AS SELECT interval '0' AS behind;
+CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql
+    AS 'SELECT pg_catalog.clock_timestamp() - behind FROM proof_clock'
+"""
+
 
 @dataclass
 class Cluster:
@@ -28,6 +36,8 @@ class Cluster:
             [behind] = struct.unpack("q", file.read())
             file.seek(0)
             file.write(struct.pack("q", behind + int(seconds * 1e9)))
+        if self.database:
+            self.database.sql(f"UPDATE proof_clock SET behind = behind + interval '{seconds} s'")
 
 
 @asynccontextmanager
@@ -37,8 +47,10 @@ async def running_cluster(store: str, folder: Path, disk: Path) -> AsyncIterator
     async with AsyncExitStack() as stack:
         options = ["--data-dir", str(disk / "data")]
         if store == "postgres":
-            cluster.database = stack.enter_context(PostgresServer(fsync=True, folder=disk))
-            options = ["--store", cluster.database.url, "--key-file", str(folder / "key")]
+            database = PostgresServer(fsync=True, folder=disk, search_path="public,pg_catalog")
+            cluster.database = stack.enter_context(database)
+            database.sql(SHIFTED_DATABASE_CLOCK)
+            options = ["--store", database.url, "--key-file", str(folder / "key")]
         launcher = [sys.executable, "-P", str(Path(__file__).with_name("shifted_clock.py"))]
         for number in range(POSTGRES_NODES if cluster.database else 1):
             home, port = folder / f"node-{number}", free_port()

@@ -90,7 +90,7 @@ class Nemesis:
             await node.start()
 
     async def clock_back(self) -> None:
-        """The nodes' wall clock loses an hour, and a little later a node restarts on it."""
+        """Every wall clock loses an hour, and a little later a node restarts on it."""
         self.cluster.set_clock_back(3600)
         goal = self.shared.acknowledged + 100
         await until(lambda: self.shared.acknowledged >= goal, "service after the clock stepped")

@@ -1,6 +1,6 @@
 """The code and endpoints that triggers and pipes may call. Only the operator declares them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -8,7 +8,7 @@ from fanq.core.arn import DEFAULT_ACCOUNT
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
 Url = Annotated[str, Meta(pattern=r"^https?://[^/?#\s]+\S*\Z")]
-Seconds = Annotated[float, Meta(gt=0, le=900)]
+Seconds = Annotated[int, Meta(ge=1, le=900, extra={"reader": "seconds"})]
 
 
 class Declared(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -24,12 +24,12 @@ class FunctionSettings(Declared, frozen=True, kw_only=True):
     url: Url | None = None
     handler: Annotated[str, Meta(pattern=r"^[\w.]+:\w+\Z")] | None = None
     """`module:function`, run in worker processes."""
-    path: str = "."
+    path: Annotated[str, Meta(extra={"reader": "path"})] = "."
     """The folder that the handler's module is imported from."""
     environment: dict[str, str] = {}
     concurrency: Annotated[int, Meta(ge=1, le=1000)] | None = None
     """Invocations at once on each node."""
-    policy: str | dict[str, Any] | None = None
+    policy: Annotated[str, Meta(extra={"reader": "json"})] | None = None
     """A resource policy. Without one, the topics of the function's account may invoke it."""
 
     def __post_init__(self) -> None:

@@ -1,0 +1,70 @@
+"""`[[triggers]]`."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from fanq.broker.config.decoding import Place, suggestion
+from fanq.broker.config.setup import Refused, Setup
+from fanq.broker.config.values import JsonText, Seconds
+from fanq.broker.services.consumers.definition import BatchSize
+from fanq.broker.services.functions import Functions, Trigger
+from fanq.core.arn import Arn
+
+Window = Annotated[Seconds, Meta(ge=0, le=300)]
+
+
+class TriggerDeclaration(Struct, kw_only=True, forbid_unknown_fields=True):
+    queue: str
+    function: str
+    enabled: bool | None = None
+    batch_size: BatchSize = 10
+    window: Window = 0
+    max_concurrency: Annotated[int, Meta(ge=2, le=1000)] | None = None
+    report_batch_item_failures: bool = False
+    filters: Annotated[list[JsonText], Meta(max_length=10)] = []
+
+
+Declared = list[TriggerDeclaration]
+AFTER = ("queues",)
+
+
+async def apply(setup: Setup, declared: Declared, place: Place) -> None:
+    for number, trigger in enumerate(declared):
+        try:
+            await _apply_trigger(setup, place.at(number), trigger)
+        except Refused as refusal:
+            if refusal.code != "ResourceConflictException":  # another node made it just now
+                raise
+
+
+def declared_function(setup: Setup, place: Place, name: str) -> Arn:
+    functions = {each.name: each for each in setup.node.service(Functions).declared}
+    if name not in functions:
+        raise place.error(
+            f"'{name}' is not declared under [functions]. {suggestion(name, functions)}"
+        )
+    function = functions[name]
+    return Arn("lambda", function.region, function.settings.account, f"function:{name}")
+
+
+async def _apply_trigger(setup: Setup, place: Place, declared: TriggerDeclaration) -> None:
+    queue = str(setup.resolve(place.at("queue"), "queues", declared.queue))
+    function = declared_function(setup, place.at("function"), declared.function)
+    reports = ["ReportBatchItemFailures"] if declared.report_batch_item_failures else []
+    options = {
+        "Enabled": declared.enabled,
+        "BatchSize": declared.batch_size,
+        "MaximumBatchingWindowInSeconds": declared.window,
+        "ScalingConfig": {"MaximumConcurrency": declared.max_concurrency},
+        "FunctionResponseTypes": reports,
+        "FilterCriteria": {"Filters": [{"Pattern": text} for text in declared.filters]},
+    }
+    for found in setup.node.catalog.all(Trigger).values():
+        if (found.source_arn, found.function_arn) == (queue, str(function)):
+            await setup.call(
+                place, function, "UpdateEventSourceMapping", UUID=found.name, **options
+            )
+            return
+    ends = {"EventSourceArn": queue, "FunctionName": str(function)}
+    await setup.call(place, function, "CreateEventSourceMapping", **ends, **options)

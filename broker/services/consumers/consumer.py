@@ -1,0 +1,166 @@
+"""The steps that a trigger and a pipe take alike, around their own `deliver`."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import msgspec
+
+from fanq.broker.auth import principal
+from fanq.broker.node import Node
+from fanq.broker.pump import Pump
+from fanq.broker.services.consumers.activity import Activity
+from fanq.broker.services.consumers.batch import Batch
+from fanq.broker.services.consumers.definition import Definition, authorise
+from fanq.broker.services.consumers.events import Event, record_event
+from fanq.core.call import Call, Peer
+from fanq.core.clock import SECOND
+from fanq.core.errors import ApiError
+from fanq.core.patterns import Document
+from fanq.queues import limits
+from fanq.queues.message import Entry
+from fanq.queues.queue import Queue
+
+PAYLOAD_BYTES = 6 * 2**20
+"""Lambda's limit for an event, and for a result."""
+
+DEFAULT_CONCURRENCY = 32
+_RECORD_OVERHEAD = 4096
+"""No record is longer than this and twice its message."""
+_RECORDS_PER_TURN = 500
+
+
+class DeliveryError(Exception):
+    """Events were not taken. The text quotes no message, so it may be logged."""
+
+
+class Consumer(ABC):
+    def __init__(self, node: Node, definition: Definition) -> None:
+        self.node = node
+        self.definition = definition
+
+    @abstractmethod
+    def check_targets(self, call: Call) -> None:
+        """Raise unless all that messages are handed to exists, and the caller may use it."""
+
+    @abstractmethod
+    async def deliver(self, batch: Batch) -> None:
+        """Hand the events over and note each failure in the batch. To raise fails them all."""
+
+    @property
+    def concurrency(self) -> int:
+        return DEFAULT_CONCURRENCY
+
+    @property
+    def batch_size(self) -> int:
+        return self.definition.batch_size or limits.BATCH_ENTRIES
+
+    def check(self, call: Call) -> Queue:
+        """The source queue, if the caller may do all that this consumer does."""
+        source = find_queue(
+            self.node, call, self.definition.source_arn, "ReceiveMessage", "DeleteMessage"
+        )
+        self.check_targets(call)
+        return source
+
+    async def run(self, activity: Activity) -> None:
+        """Consume until cancelled. Raises once a resource or a permission is missing."""
+        definition = self.definition
+        caller = principal(self.node, definition.owner)
+        if caller is None:
+            raise ApiError("AccessDeniedException", f"{definition.owner} no longer exists.", 403)
+        call = Call(caller, definition.region, self.node.base_url, Peer(secure=True))
+        self.check(call)
+
+        def before_lease(queue: Queue) -> None:
+            self.check(call)
+            activity.paused = False
+            # With no timeout at all, each free slot would take the same message again.
+            pump.visibility = max(queue.visibility_timeout, 1) * SECOND
+
+        pump = Pump(
+            node=self.node,
+            source_arn=definition.source_arn,
+            call=call,
+            handle=lambda queue, entries: self._handle(call, queue, entries, activity),
+            batch_size=self.batch_size,
+            window=(definition.window or 0) * SECOND,
+            concurrency=self.concurrency,
+            before_lease=before_lease,
+            finish_batches=True,
+        )
+        await pump.run()
+
+    async def _handle(
+        self, call: Call, queue: Queue, entries: list[Entry], activity: Activity
+    ) -> None:
+        activity.received += len(entries)
+        events, unwanted = await self._sift(queue, entries)
+        if unwanted:
+            await self.node.sqs.remove(queue, [entry.receipt for entry in unwanted])
+            activity.filtered += len(unwanted)
+        left = len(events)
+        for part in _within_payload_limit(events):
+            batch = Batch(call, queue, part)
+            delivered = await self._settle(batch)
+            activity.delivered += delivered
+            left -= delivered
+            if batch.reason:
+                activity.fail(batch.reason, self.node.clock.now())
+                if queue.fifo:
+                    break
+        activity.failed += left
+
+    async def _sift(self, queue: Queue, entries: list[Entry]) -> tuple[list[Event], list[Entry]]:
+        """The events that pass the filters, and the messages that do not."""
+        patterns, handles = self.definition.patterns, self.node.sqs.handles
+        now = self.node.clock.now()
+        events, unwanted = [], []
+        for count, entry in enumerate(entries, 1):
+            event = record_event(queue, entry, handles, now)
+            if patterns:
+                document = Document(event.parsed)
+                if any(pattern.matches(document) for pattern in patterns):
+                    events.append(event)
+                else:
+                    unwanted.append(entry)
+            else:
+                events.append(event)
+            if count % _RECORDS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        return events, unwanted
+
+    async def _settle(self, batch: Batch) -> int:
+        try:
+            await self.deliver(batch)
+        except (DeliveryError, ApiError) as error:
+            batch.fail(None, str(error))
+        succeeded = batch.succeeded()
+        if succeeded and not batch.removed:
+            await self.node.sqs.remove(batch.queue, [entry.receipt for entry in succeeded])
+        return len(succeeded)
+
+
+def find_queue(node: Node, call: Call, arn: str, *actions: str) -> Queue:
+    queue = node.catalog.get(Queue, arn)
+    if queue is None or queue.hidden:
+        raise ApiError("QueueDoesNotExist", f"The specified queue does not exist: {arn}", 404)
+    if not (call.caller.unrestricted and call.caller.account == queue.account):
+        for action in actions:
+            authorise(call, f"sqs:{action}", arn, queue.access_policy)
+    return queue
+
+
+def _within_payload_limit(events: list[Event]) -> Iterator[list[Event]]:
+    bound = sum(2 * e.origin.message.size + _RECORD_OVERHEAD for e in events if e.origin)
+    start = 0
+    if bound > PAYLOAD_BYTES:
+        size = len('{"Records":[]}')
+        for position, event in enumerate(events):
+            length = len(msgspec.json.encode(event.value)) + 1
+            if size + length > PAYLOAD_BYTES:
+                yield events[start:position]
+                start, size = position, len('{"Records":[]}')
+            size += length
+    if events:
+        yield events[start:]

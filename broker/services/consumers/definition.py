@@ -1,0 +1,91 @@
+"""The part of a definition, and of its API, that a trigger and a pipe share."""
+
+from functools import cached_property
+from typing import Annotated, TypeAlias, TypeVar
+
+from msgspec import Meta
+
+from fanq.core.access import refusal
+from fanq.core.api import Shape
+from fanq.core.call import Call
+from fanq.core.catalog import Resource
+from fanq.core.clock import Millis
+from fanq.core.errors import ApiError
+from fanq.core.patterns import Pattern, parse_event_pattern
+from fanq.core.policy import Policy
+
+MAX_TAGS = 50
+
+BatchSize: TypeAlias = Annotated[int, Meta(ge=1, le=10_000)]
+Window: TypeAlias = Annotated[int, Meta(ge=0, le=300)]
+Tags: TypeAlias = Annotated[
+    dict[Annotated[str, Meta(min_length=1, max_length=128)], Annotated[str, Meta(max_length=256)]],
+    Meta(max_length=MAX_TAGS),
+]
+
+
+class Options(Shape, forbid_unknown_fields=True):
+    """A shape that refuses the members it lacks, so that no option is ignored in silence."""
+
+
+class Filter(Options):
+    pattern: str = "{}"
+
+
+class FilterCriteria(Options):
+    filters: Annotated[list[Filter], Meta(max_length=10)] = []
+
+
+class Definition(Resource, frozen=True, kw_only=True):
+    """The key is the ARN."""
+
+    owner: str
+    """The ARN of whoever last set it up. It can do no more than they can today."""
+    source_arn: str
+    enabled: bool = True
+    batch_size: int | None = None
+    window: int | None = None
+    """In seconds."""
+    filters: tuple[str, ...] = ()
+    tags: dict[str, str] = {}
+    modified_at: Millis
+
+    @property
+    def region(self) -> str:
+        return self.key.split(":")[3]
+
+    @property
+    def account(self) -> str:
+        return self.key.split(":")[4]
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition(":")[2].rpartition("/")[2]
+
+    def tags_without(self, keys: list[str]) -> dict[str, str]:
+        return {key: value for key, value in self.tags.items() if key not in keys}
+
+    @cached_property
+    def patterns(self) -> list[Pattern]:
+        return [parse_event_pattern(text) for text in self.filters]
+
+    @property
+    def filter_criteria(self) -> FilterCriteria | None:
+        return FilterCriteria([Filter(text) for text in self.filters]) if self.filters else None
+
+
+D = TypeVar("D", bound=Definition)
+
+
+def filter_texts(criteria: FilterCriteria | None) -> tuple[str, ...]:
+    return tuple(each.pattern for each in criteria.filters) if criteria else ()
+
+
+def authorise(call: Call, action: str, arn: str, policy: Policy | None = None) -> None:
+    if reason := refusal(call, action, arn, arn.split(":")[4], policy, None):
+        raise ApiError("AccessDeniedException", reason, 403)
+
+
+def worded(decoding_error: str) -> str:
+    """Most members that `Options` lacks are real on AWS, so "unknown" would mislead."""
+    return decoding_error.replace("Object contains unknown field", "fanq does not support")

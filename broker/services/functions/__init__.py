@@ -1,0 +1,16 @@
+"""Lambda, as far as queues and topics need it: declared functions, and triggers that call them."""
+
+from fanq.broker.node import Node
+from fanq.broker.services.consumers.supervisor import supervise
+from fanq.broker.services.functions import invoke, mappings  # noqa: F401
+from fanq.broker.services.functions.api import LAMBDA
+from fanq.broker.services.functions.invocation import InvocationError
+from fanq.broker.services.functions.service import Functions
+from fanq.broker.services.functions.trigger import Trigger, TriggerConsumer
+
+__all__ = ["Functions", "InvocationError", "Trigger"]
+
+
+def install(node: Node) -> None:
+    node.provide(Functions(node), LAMBDA)
+    supervise(node, Trigger, TriggerConsumer)

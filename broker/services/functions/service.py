@@ -1,0 +1,93 @@
+"""The declared functions: finding one, and invoking it."""
+
+import asyncio
+
+from fanq.broker.function_settings import FunctionSettings
+from fanq.broker.node import Node
+from fanq.broker.outbound import Outbound
+from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES
+from fanq.broker.services.consumers.definition import authorise
+from fanq.broker.services.consumers.supervisor import Supervisor
+from fanq.broker.services.functions.api import not_found
+from fanq.broker.services.functions.endpoints import function_result, send_event
+from fanq.broker.services.functions.function import Function, function_arn
+from fanq.broker.services.functions.invocation import InvocationError
+from fanq.broker.services.functions.workers import Workers
+from fanq.core.call import Call
+from fanq.core.errors import ApiError, SetupError
+from fanq.core.policy import PolicyError
+
+
+class Host:
+    """Runs one function, within its concurrency."""
+
+    def __init__(self, node: Node, function: Function) -> None:
+        self.function = function
+        self.policy = function.parse_policy()
+        self.workers = Workers(node, function)
+        self._node = node
+        self._slots = asyncio.Semaphore(function.concurrency)
+
+    async def run(self, payload: bytes) -> bytes:
+        if len(payload) > PAYLOAD_BYTES:
+            raise InvocationError.too_large("event")
+        settings, timeout = self.function.settings, self.function.timeout
+        async with self._slots:
+            if settings.url is None:
+                return await self.workers.run(payload)
+            outbound = self._node.service(Outbound)
+            return function_result(
+                await send_event(outbound, "POST", settings.url, payload, settings.headers, timeout)
+            )
+
+
+class Functions:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._hosts: dict[str, Host] = {}
+        for name, settings in node.settings.functions.items():
+            self._declare(name, settings)
+
+    @property
+    def declared(self) -> list[Function]:
+        return [host.function for host in self._hosts.values()]
+
+    def add(self, name: str, settings: FunctionSettings) -> str:
+        """Declare or replace a function until this node stops, and return its ARN."""
+        arn = self._declare(name, settings)
+        self.node.service(Supervisor).resume_paused()
+        return arn
+
+    def authorise(self, call: Call, name: str) -> str:
+        """The ARN of a function, declared or not, that the caller may invoke."""
+        arn = function_arn(call, name)
+        host = self._hosts.get(arn)
+        authorise(call, "lambda:InvokeFunction", arn, host.policy if host else None)
+        return arn
+
+    def find(self, call: Call, name: str) -> Host:
+        arn = self.authorise(call, name)
+        if arn not in self._hosts:
+            raise not_found(f"Function not found: {arn}")
+        return self._hosts[arn]
+
+    def get(self, arn: str) -> Function:
+        """A function that `find` has found."""
+        return self._hosts[arn].function
+
+    async def invoke(self, call: Call, name: str, payload: bytes) -> bytes:
+        """The function's result. Any failure is an `InvocationError`."""
+        try:
+            host = self.find(call, name)
+        except ApiError as error:
+            raise InvocationError(error.message, retryable=False) from None
+        return await host.run(payload)
+
+    def _declare(self, name: str, settings: FunctionSettings) -> str:
+        function = Function(name, settings.region or self.node.settings.region, settings)
+        try:
+            host = self._hosts[function.arn] = Host(self.node, function)
+        except PolicyError as error:
+            raise SetupError(f"The policy of function {name} is not valid: {error}") from None
+        self.node.jobs.cleanup.push_async_callback(host.workers.close)
+        return function.arn

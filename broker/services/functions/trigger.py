@@ -1,0 +1,42 @@
+"""A trigger, which Lambda calls an event source mapping: batches of a queue go to a function."""
+
+from typing import ClassVar
+
+import msgspec
+
+from fanq.broker.node import Node
+from fanq.broker.services.consumers.batch import Batch
+from fanq.broker.services.consumers.consumer import DEFAULT_CONCURRENCY, Consumer
+from fanq.broker.services.consumers.definition import Definition
+from fanq.broker.services.functions.service import Functions
+from fanq.core.call import Call
+
+
+class Trigger(Definition, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "trigger"
+
+    function_arn: str
+    maximum_concurrency: int | None = None
+    reports_failures: bool = False
+
+
+class TriggerConsumer(Consumer):
+    def __init__(self, node: Node, trigger: Trigger) -> None:
+        super().__init__(node, trigger)
+        self._trigger = trigger
+        self._functions = node.service(Functions)
+
+    @property
+    def concurrency(self) -> int:
+        # A batch that waited for a slot would use up its visibility timeout.
+        slots = self._functions.get(self._trigger.function_arn).concurrency
+        return min(slots, self._trigger.maximum_concurrency or DEFAULT_CONCURRENCY)
+
+    def check_targets(self, call: Call) -> None:
+        self._functions.find(call, self._trigger.function_arn)
+
+    async def deliver(self, batch: Batch) -> None:
+        payload = msgspec.json.encode({"Records": [event.value for event in batch.events]})
+        reply = await self._functions.invoke(batch.call, self._trigger.function_arn, payload)
+        if self._trigger.reports_failures:
+            batch.apply_report(reply)

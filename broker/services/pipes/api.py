@@ -1,0 +1,18 @@
+"""The EventBridge Pipes API, and its errors."""
+
+from fanq.broker.services.consumers.definition import worded
+from fanq.core.api import Api
+from fanq.core.errors import ApiError
+
+
+def invalid(message: str) -> ApiError:
+    return ApiError("ValidationException", message)
+
+
+PIPES = Api(
+    name="pipes",
+    version="2015-10-07",
+    protocols=("rest-json",),
+    missing_parameter=lambda name: invalid(f"{name} is required."),
+    invalid_parameter=lambda message: invalid(worded(message)),
+)

@@ -1,0 +1,42 @@
+"""A topic as the target of a pipe."""
+
+from collections import Counter
+
+from fanq.broker.services.consumers.batch import Batch
+from fanq.broker.services.consumers.consumer import DeliveryError
+from fanq.broker.services.consumers.events import Event
+from fanq.broker.services.pipes.ends import End, derived_id
+from fanq.core.call import Call
+from fanq.core.errors import ApiError
+from fanq.topics.publication import Draft
+from fanq.topics.service import Sns
+
+
+class TopicEnd(End):
+    def check(self, call: Call) -> None:
+        self.node.service(Sns).directory.get(call, self.address, "Publish")
+
+    async def send(self, batch: Batch, events: list[Event]) -> None:
+        sns = self.node.service(Sns)
+        topic = sns.directory.get(batch.call, self.address, "Publish")
+        made: Counter[str] = Counter()
+        accepted = []
+        for event in events:
+            try:
+                draft = Draft(message=self.template.text(event))
+                if topic.fifo and event.origin:
+                    draft.message_group_id = event.origin.message.group
+                    if not topic.content_based_deduplication:
+                        draft.message_deduplication_id = derived_id(event, made)
+                accepted.append((event.origin, sns.accept(batch.call, topic, draft)))
+            except (ApiError, DeliveryError) as error:
+                batch.fail(event.origin, f"The target topic refused a message: {error}")
+        accepted = [pair for pair in accepted if not batch.will_retry(pair[0])]
+        if not accepted:
+            return
+        # Without an enrichment, a message leaves its queue in the step that publishes it.
+        batch.removed = events is batch.events
+        sources = [
+            (batch.queue, entry.sequence) for entry, _ in accepted if batch.removed and entry
+        ]
+        await sns.publish_all(batch.call, topic, [each for _, each in accepted], sources)

@@ -20,7 +20,7 @@ from fanq.topics.delivery_log import Event, Outcome
 from fanq.topics.inbox import Captured, Inbox
 from fanq.topics.letters import SENDER_ID, Letter, unfit_for_queues
 from fanq.topics.plan import Plan
-from fanq.topics.routes import ID_STEM, Route, Routes, Undeliverable, as_topic
+from fanq.topics.routes import ID_STEM, Route, Routes, Undeliverable
 from fanq.topics.subscription import CAPTURED
 from fanq.topics.topic import Topic
 
@@ -134,9 +134,7 @@ class Courier:
             # A replay may put a message into a queue that holds it already.
             suffix = message.id[ID_STEM:] if letter.replayed else route.id_suffix
             message = replace(message, id=letter.message_id[:ID_STEM] + suffix)
-            plan.deliveries.append(
-                (queue, await self._sqs.seal(as_topic(topic.arn), queue, message))
-            )
+            plan.deliveries.append((queue, await self._sqs.seal(route.call, queue, message)))
         except StoreUnavailable:
             raise
         except ApiError as error:

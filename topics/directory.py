@@ -55,9 +55,17 @@ class Directory:
     def may_read(self, call: Call, topic: Topic) -> bool:
         """Messages and their fates are for those who could subscribe and list the subscribers."""
         return all(
-            decide(call, action, topic.arn, topic.account, topic.access_policy, None).allowed
+            decide(
+                call, action, topic.arn, topic.account, topic.access_policy, topic.condition_keys
+            ).allowed
             for action in ("sns:Subscribe", "sns:ListSubscriptionsByTopic")
         )
+
+    def may_subscribe(self, call: Call, arn: str) -> bool:
+        """As far as the caller's own account is concerned."""
+        topic = self.topics.get(arn)
+        policy, keys = (topic.access_policy, topic.condition_keys) if topic else (None, None)
+        return decide(call, "sns:Subscribe", arn, call.caller.account, policy, keys).allowed
 
     async def find_readable(self, call: Call, arn: str) -> Topic:
         """A topic of any region, if `may_read` holds."""
@@ -65,10 +73,6 @@ class Directory:
         call = in_region_of(call, arn)
         self.get(call, arn, "ListSubscriptionsByTopic")
         return self.get(call, arn, "Subscribe")
-
-    async def find_subscription(self, call: Call, arn: str, action: str) -> Subscription:
-        await self._store.refresh_catalog()
-        return self.get_subscription(call, arn, action)
 
     def get_subscription(self, call: Call, arn: str, action: str) -> Subscription:
         parse_arn(call, arn, "SubscriptionArn")
@@ -79,7 +83,7 @@ class Directory:
         return subscription
 
     def authorize_subscription(self, call: Call, subscription: Subscription, action: str) -> None:
-        """The subscriber may do anything with a subscription; the topic's owner may see and end it."""
+        """The subscriber may do anything; the topic's owner may see a subscription and end it."""
         topic, account = self.topics[subscription.topic_arn], call.caller.account
         may_oversee = account == topic.account and action != "SetSubscriptionAttributes"
         if account not in subscription.subscribers and not may_oversee:
@@ -140,5 +144,6 @@ def authorize(call: Call, action: str, arn: str, owner: str, keys: Keys = None) 
 
 
 def _check(call: Call, action: str, topic: Topic, owner: str, keys: Keys) -> None:
+    keys = topic.condition_keys | keys if keys else topic.condition_keys
     if reason := refusal(call, f"sns:{action}", topic.arn, owner, topic.access_policy, keys):
         raise errors.not_authorized(reason)

@@ -1,6 +1,5 @@
 """Where a topic's messages go. Worked out when the catalog changes, and not for each publish."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Literal
@@ -9,8 +8,8 @@ import structlog
 from msgspec import json
 
 from fanq.core.access import decide, service_call
-from fanq.core.call import Call
 from fanq.core.catalog import Catalog
+from fanq.core.clock import Clock
 from fanq.core.patterns import Document, PatternIndex
 from fanq.core.policy.editing import with_topic_grant
 from fanq.queues.queue import Queue
@@ -25,8 +24,6 @@ log = structlog.get_logger()
 ID_STEM = 24
 """A message in a queue shares this many characters of its id with the publish that made it."""
 
-_READS_THE_TIME = re.compile("aws:(Current|Epoch)Time", re.IGNORECASE)
-
 
 class Undeliverable(Exception):
     """A fault that no retry mends. The text is a plain reason."""
@@ -39,14 +36,10 @@ class Undeliverable(Exception):
 class Route:
     """One subscription, with all that a delivery needs to know."""
 
-    __slots__ = (
-        *("id", "subscription", "base_url", "links", "raw"),
-        *("id_suffix", "queue", "logged"),
-    )
-
-    def __init__(self, subscription: Subscription, base_url: str) -> None:
+    def __init__(self, subscription: Subscription, base_url: str, clock: Clock) -> None:
         self.id = subscription.id
         self.subscription = subscription
+        self.call = service_call("sns.amazonaws.com", subscription.topic_arn, clock)
         self.base_url = base_url
         self.links = Links(base_url, subscription)
         self.raw = subscription.raw
@@ -92,11 +85,13 @@ class Routes:
     def __init__(
         self,
         catalog: Catalog,
+        clock: Clock,
         directory: Directory,
         base_url: Callable[[Subscription], str],
         *,
         enforce_policies: bool,
     ) -> None:
+        self._clock = clock
         self._directory = directory
         self._base_url = base_url
         self._enforce_policies = enforce_policies
@@ -122,9 +117,9 @@ class Routes:
         """The route of a subscription as the catalog has it now."""
         route = self._routes.get(subscription.key)
         if route is None or route.subscription is not subscription:
-            route = Route(subscription, self._base_url(subscription))
+            route = Route(subscription, self._base_url(subscription), self._clock)
             if subscription.protocol == "sqs":
-                route.queue = self._direct_queue(subscription)
+                route.queue = self._direct_queue(route)
             if self._directory.subscriptions.get(subscription.key) is subscription:
                 self._routes[subscription.key] = route
         return route
@@ -132,9 +127,9 @@ class Routes:
     def admitted(self, route: Route, queue_arn: str) -> Queue:
         """The queue of this ARN, if the route's topic may send to it."""
         queue, topic_arn = self._queues.get(queue_arn), route.subscription.topic_arn
-        if queue is None or queue.hidden:
+        if queue is None:
             raise Undeliverable(f"The queue {queue_arn} does not exist.")
-        reason = _denial(topic_arn, queue)
+        reason = _denial(route, queue)
         if reason and queue_arn not in route.logged:
             route.logged.add(queue_arn)
             log.warning(
@@ -145,21 +140,18 @@ class Routes:
                 allow_with=grant(topic_arn, queue_arn),
             )
         if reason and self._enforce_policies:
-            raise Undeliverable(f"Access to {queue_arn} is denied: {reason}", "denied")
+            raise Undeliverable(f"Access to {queue_arn} is denied {reason}.", "denied")
         return queue
 
-    def _direct_queue(self, subscription: Subscription) -> Queue | None:
-        queue = self._queues.get(subscription.endpoint)
-        if (
-            queue is None
-            or queue.hidden
-            or queue.kms_key
-            or subscription.outbox_arn in self._queues
-        ):
+    def _direct_queue(self, route: Route) -> Queue | None:
+        queue = self._queues.get(route.subscription.endpoint)
+        if queue is None or queue.kms_key or route.subscription.outbox_arn in self._queues:
             return None
-        if _READS_THE_TIME.search(queue.policy or "") or _denial(subscription.topic_arn, queue):
+        if queue.access_policy and queue.access_policy.depends_on_time:
             return None
-        return queue
+        if _denial(route, queue) and self._enforce_policies:
+            return None
+        return self.admitted(route, queue.arn)
 
     def _subscription_changed(self, old: Subscription | None, new: Subscription | None) -> None:
         if old:
@@ -183,19 +175,14 @@ class Routes:
         self._fanouts.pop(subscription_arn.rpartition(":")[0], None)
 
 
-def as_topic(topic_arn: str) -> Call:
-    """The call that SNS makes on behalf of a topic."""
-    return service_call("sns.amazonaws.com", topic_arn)
-
-
 def grant(topic_arn: str, queue_arn: str) -> str:
     """The statement that lets a topic send to a queue."""
     [statement] = json.decode(with_topic_grant(None, queue_arn, topic_arn))["Statement"]
     return json.encode(statement).decode()
 
 
-def _denial(topic_arn: str, queue: Queue) -> str | None:
-    decision = decide(
-        as_topic(topic_arn), "sqs:SendMessage", queue.arn, queue.account, queue.access_policy, None
-    )
-    return None if decision.allowed else decision.reason
+def _denial(route: Route, queue: Queue) -> str | None:
+    decision = decide(route.call, "sqs:SendMessage", queue.arn, queue.account, queue.access_policy)
+    if decision.allowed:
+        return None
+    return f"{decision.reason} ({decision.statement})" if decision.statement else decision.reason

@@ -51,7 +51,7 @@ class Sns:
         self.authorize_function = authorize_function
         self.directory = Directory(self.store)
         self.routes = Routes(
-            self.catalog, self.directory, base_url, enforce_policies=enforce_policies
+            self.catalog, self.clock, self.directory, base_url, enforce_policies=enforce_policies
         )
         self.inbox = Inbox(self.store.records, spawn)
         self.courier = Courier(sqs, self.routes, self.inbox)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from fanq.core.arn import Arn
 from fanq.core.ids import new_resource_id
-from fanq.core.patterns import NestedPolicyError, PatternError, parse_filter_policy
+from fanq.core.patterns import NestedPolicyError, Pattern, PatternError, parse_filter_policy
 from fanq.topics import delivery_policy, errors, limits
 from fanq.topics.endpoints import parse_queue_arn
 from fanq.topics.subscription import WEBHOOKS, Replay, Stamp, Subscription
@@ -103,14 +103,18 @@ def _fields(topic: Topic, subscription: Subscription, name: str, value: str) -> 
     raise errors.invalid_parameter("AttributeName")
 
 
-def _filter_policy(subscription: Subscription) -> str | None:
-    text = subscription.filter_policy or ""
+def checked_pattern(text: str, *, nested: bool) -> Pattern | None:
     try:
-        pattern = parse_filter_policy(text, nested=subscription.filters_body)
+        return parse_filter_policy(text, nested=nested)
     except NestedPolicyError as error:
         raise errors.invalid_parameter(str(error)) from None
     except PatternError as error:
         raise errors.invalid_parameter(f"FilterPolicy: {error}") from None
+
+
+def _filter_policy(subscription: Subscription) -> str | None:
+    text = subscription.filter_policy or ""
+    pattern = checked_pattern(text, nested=subscription.filters_body)
     return json.format(text, indent=-1) if pattern else None
 
 

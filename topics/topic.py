@@ -70,3 +70,7 @@ class Topic(Resource, frozen=True, kw_only=True):
     @cached_property
     def access_policy(self) -> Policy:
         return Policy.parse(self.policy)
+
+    @cached_property
+    def condition_keys(self) -> dict[str, str]:
+        return {f"aws:ResourceTag/{key}": value for key, value in self.tags.items()}

@@ -141,7 +141,7 @@ async def _traces(
                 events[event.message_id].append(event)
     traces = []
     for published in found:
-        own = sorted(reversed(events[published.publication.id]), key=lambda event: event.at)
+        own = sorted(events[published.publication.id][::-1], key=lambda event: event.at)
         traces.append(_trace(sns, published, own, with_fates))
         await asyncio.sleep(0)
     return traces

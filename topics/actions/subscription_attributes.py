@@ -22,7 +22,8 @@ class SetSubscriptionAttributesRequest(Shape):
 async def get_subscription_attributes(
     sns: Sns, call: Call, request: GetSubscriptionAttributesRequest
 ) -> AttributesResult:
-    subscription = await sns.directory.find_subscription(
+    await sns.store.refresh_catalog()
+    subscription = sns.directory.get_subscription(
         call, request.subscription_arn, "GetSubscriptionAttributes"
     )
     topic = sns.directory.topics[subscription.topic_arn]

@@ -53,7 +53,7 @@ class QueueDestination:
                 seen = Seen.of(message.id, message.body, message.attributes)
                 seen.group, seen.receive_count = message.group, entry.receive_count
                 if entry.visible_at > self._node.clock.now():
-                    seen.state = "in flight" if entry.receive_count else "delayed"
+                    seen.state = "in_flight" if entry.receive_count else "delayed"
                 yield entry.sequence, seen
             after = page[-1].sequence
             await asyncio.sleep(0)

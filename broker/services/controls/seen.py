@@ -36,7 +36,7 @@ class Seen(Struct, kw_only=True):
     subject: str | None = None
     topic_arn: str | None = None
     group: str | None = None
-    state: Literal["visible", "in flight", "delayed"] = "visible"
+    state: Literal["visible", "in_flight", "delayed"] = "visible"
     receive_count: int = 0
 
     @classmethod

@@ -9,6 +9,7 @@ from fanq.broker.node import Node
 from fanq.broker.settings import about
 from fanq.core.arn import Arn
 from fanq.core.call import Call
+from fanq.core.errors import ApiError, SetupError
 from fanq.queues.queue import Queue, queue_arn
 from fanq.topics.service import Sns
 
@@ -62,5 +63,8 @@ async def subscribe(
         "queues": dict.fromkeys(queues, home),
         "subscriptions": subscriptions,
     }
-    await Config.load(document).apply(node)
+    try:
+        await Config.load(document).apply(node)
+    except SetupError as error:
+        raise ApiError("InvalidParameter", str(error).removeprefix("config: ")) from None
     return str(Arn("sns", call.region, call.caller.account, request.topic))

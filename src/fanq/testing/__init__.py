@@ -1,1 +1,1 @@
-"""The test kit: a pytest plugin and helpers around `fanq.Broker`."""
+"""The test kit: a pytest plugin, and `fanq.testing.kit.Kit`, which its fixture gives."""

@@ -1,0 +1,227 @@
+"""The test kit over HTTP, for tests in any language."""
+
+from typing import Annotated, Any, cast
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from fanq.broker.admin import Routes, context, server_of
+from fanq.broker.function_settings import FunctionSettings, Name, Url
+from fanq.broker.node import Node
+from fanq.broker.services.controls import expectations
+from fanq.broker.services.controls.clock import ClockControl
+from fanq.broker.services.controls.faults import AnyFault
+from fanq.broker.services.controls.faults.base import Injection, end_injections, injections
+from fanq.broker.services.controls.receivers import Post, Receiver, ReceiverRequest, Receivers
+from fanq.broker.services.controls.reset import reset
+from fanq.broker.services.controls.seen import Seen
+from fanq.broker.services.controls.wiring import WireRequest, Wiring, wire
+from fanq.broker.services.functions import Functions
+from fanq.broker.settings import about
+from fanq.core.arn import DEFAULT_ACCOUNT
+from fanq.core.call import Call
+from fanq.core.clock import SECOND, Millis
+from fanq.core.errors import ApiError
+
+routes = Routes()
+
+
+class Time(Struct):
+    now: Annotated[Millis, about("Milliseconds since the epoch.")]
+    frozen: bool
+
+
+class Advance(Struct, forbid_unknown_fields=True):
+    seconds: Annotated[float, Meta(ge=0, le=1e10)]
+
+
+class Expectation(Struct, kw_only=True, forbid_unknown_fields=True):
+    queue: Annotated[str | None, about("A name, URL or ARN.")] = None
+    receiver: Annotated[str | None, about("The id of a receiver, in place of a queue.")] = None
+    match: Annotated[str | dict[str, Any] | None, about("The text, or a JSON pattern.")] = None
+
+    def __post_init__(self) -> None:
+        if (self.queue is None) == (self.receiver is None):
+            raise ValueError("Give either `queue` or `receiver`")
+
+
+class Wait(Expectation, kw_only=True):
+    timeout: Annotated[float, Meta(ge=0, le=60), about("Seconds of real time.")] = 5
+
+
+class ReceiverState(Struct):
+    id: str
+    url: str
+    topic_arn: str
+    subscription_arn: str
+    posts: list[Post]
+
+
+class NewFunction(Struct, forbid_unknown_fields=True):
+    name: Name
+    url: Annotated[Url, about("Each event is sent here as a POST.")]
+
+
+class DeclaredFunction(Struct):
+    arn: str
+
+
+class InjectedFault(Struct):
+    id: str
+    fault: AnyFault
+    strikes: int
+
+
+@routes.post("/_fanq/reset")
+async def reset_broker(request: web.Request) -> None:
+    """Delete everything, end all faults, return to the real time and apply the config again."""
+    _controlled(request)
+    await reset(server_of(request))
+
+
+@routes.post("/_fanq/idle")
+async def wait_until_idle(request: web.Request) -> None:
+    """Answer once nothing more happens until a call arrives or the clock moves."""
+    node, _ = _controlled(request)
+    await node.jobs.until_idle()
+
+
+@routes.get("/_fanq/clock")
+async def read_clock(request: web.Request) -> Time:
+    """The broker's time."""
+    node, _ = _controlled(request)
+    return Time(node.clock.now(), node.clock.frozen_at is not None)
+
+
+@routes.post("/_fanq/clock/freeze")
+async def freeze_clock(request: web.Request) -> Time:
+    """Hold the time still, except when it is advanced."""
+    await _clock(request).freeze()
+    return await read_clock(request)
+
+
+@routes.post("/_fanq/clock/resume")
+async def resume_clock(request: web.Request) -> Time:
+    """Let the time run on from where it stands."""
+    await _clock(request).resume()
+    return await read_clock(request)
+
+
+@routes.post("/_fanq/clock/advance")
+async def advance_clock(request: web.Request, body: Advance) -> Time:
+    """Move the time forward, and do all that falls due on the way."""
+    await _clock(request).advance(round(body.seconds * SECOND))
+    return await read_clock(request)
+
+
+@routes.post("/_fanq/wirings")
+async def wire_topic(request: web.Request, body: WireRequest) -> Wiring:
+    """Create a topic and queues if they are missing, grant access, and subscribe the queues."""
+    return await wire(*_controlled(request), body)
+
+
+@routes.post("/_fanq/expectations/message")
+async def expect_message(request: web.Request, body: Wait) -> Seen:
+    """Remove and return the first visible message that matches, or explain why not with a 417."""
+    node, destination = await _destination(request, body)
+    return await expectations.wait_for(node, destination, body.match, body.timeout)
+
+
+@routes.post("/_fanq/expectations/none")
+async def expect_no_message(request: web.Request, body: Expectation) -> None:
+    """A 417 if a visible message matches once the broker is idle."""
+    await expectations.expect_none(*await _destination(request, body), body.match)
+
+
+@routes.post("/_fanq/receivers")
+async def open_receiver(request: web.Request, body: ReceiverRequest) -> ReceiverState:
+    """Subscribe a webhook receiver that confirms and records."""
+    node, call = _controlled(request)
+    return _state(await node.service(Receivers).open(call, body))
+
+
+@routes.get("/_fanq/receivers/{id}")
+async def read_receiver(request: web.Request) -> ReceiverState:
+    """Every attempt to deliver to a receiver, once the broker is idle."""
+    node, _ = _controlled(request)
+    await node.jobs.until_idle()
+    return _state(node.service(Receivers).get(request.match_info["id"]))
+
+
+@routes.post("/_fanq/functions")
+async def declare_function(request: web.Request, body: NewFunction) -> DeclaredFunction:
+    """Declare or replace a function that is served at a URL."""
+    node, call = _controlled(request)
+    settings = FunctionSettings(url=body.url, region=call.region, account=call.caller.account)
+    return DeclaredFunction(node.service(Functions).add(body.name, settings))
+
+
+@routes.post("/_fanq/faults")
+async def inject_fault(request: web.Request, body: AnyFault) -> InjectedFault:
+    """Inject a fault on this node."""
+    _controlled(request)
+    return _injected(Injection(server_of(request).dispatcher, body))
+
+
+@routes.get("/_fanq/faults")
+async def list_faults(request: web.Request) -> list[InjectedFault]:
+    """The faults at work on this node, and how often each has struck."""
+    _controlled(request)
+    return [_injected(each) for each in injections(server_of(request).dispatcher)]
+
+
+@routes.delete("/_fanq/faults")
+async def end_faults(request: web.Request) -> None:
+    """End every fault."""
+    _controlled(request)
+    end_injections(server_of(request).dispatcher)
+
+
+@routes.delete("/_fanq/faults/{id}")
+async def end_fault(request: web.Request) -> None:
+    """End one fault."""
+    _controlled(request)
+    for injection in injections(server_of(request).dispatcher):
+        if injection.id == request.match_info["id"]:
+            return injection.end()
+    raise ApiError("NotFound", "There is no such fault on this node.", 404)
+
+
+def _controlled(request: web.Request) -> tuple[Node, Call]:
+    """The request's context, if it may use the controls. They reach into every account."""
+    node, call = context(request)
+    if not node.settings.test_controls:
+        raise ApiError("AccessDenied", "Start the broker with --test-controls to use this.", 403)
+    owns_broker = call.caller.account == DEFAULT_ACCOUNT or server_of(request).dispatcher.open_mode
+    if not (call.caller.unrestricted and owns_broker):
+        raise ApiError("AccessDenied", "Only the default account's administrator may do this.", 403)
+    return node, call
+
+
+def _clock(request: web.Request) -> ClockControl:
+    node, _ = _controlled(request)
+    return node.service(ClockControl)
+
+
+async def _destination(
+    request: web.Request, expectation: Expectation
+) -> tuple[Node, expectations.Destination]:
+    node, call = _controlled(request)
+    if expectation.queue is None:
+        return node, node.service(Receivers).get(expectation.receiver or "")
+    queue = await expectations.find_queue(node, call, expectation.queue)
+    return node, expectations.QueueDestination(node, queue)
+
+
+def _state(receiver: Receiver) -> ReceiverState:
+    return ReceiverState(
+        receiver.id,
+        receiver.endpoint,
+        receiver.topic_arn,
+        receiver.subscription_arn,
+        list(receiver.posts),
+    )
+
+
+def _injected(injection: Injection) -> InjectedFault:
+    return InjectedFault(injection.id, cast(AnyFault, injection.fault), injection.strikes)

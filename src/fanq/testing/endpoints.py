@@ -1,0 +1,63 @@
+"""A test's own ends of a delivery: a webhook, and a function."""
+
+import asyncio
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import msgspec
+
+from fanq.broker.embedding import Broker
+from fanq.broker.services.controls.receivers import Post, Receiver
+from fanq.core.ids import new_uuid
+
+Handler: TypeAlias = Callable[[Any, Any], Any]
+
+
+class Webhook:
+    def __init__(self, broker: Broker, receiver: Receiver) -> None:
+        self.url = receiver.endpoint
+        self.topic_arn = receiver.topic_arn
+        self.subscription_arn = receiver.subscription_arn
+        self.receiver = receiver
+        self._broker = broker
+
+    @property
+    def posts(self) -> list[Post]:
+        """Every attempt to deliver a notification, once the broker is idle."""
+        self._broker.wait_until_idle()
+        return list(self.receiver.posts)
+
+
+@dataclass
+class Function:
+    """A Lambda handler that runs on a thread of the test's process, and what it has met."""
+
+    name: str
+    handler: Handler
+    arn: str = ""
+    events: list[Any] = field(default_factory=list)
+    errors: list[BaseException] = field(default_factory=list)
+
+    async def answer(self, _: Mapping[str, str], payload: bytes) -> tuple[int, bytes]:
+        self.events.append(msgspec.json.decode(payload))
+        return 200, await asyncio.to_thread(self._invoke, payload)
+
+    def _invoke(self, payload: bytes) -> bytes:
+        context = SimpleNamespace(
+            function_name=self.name,
+            function_version="$LATEST",
+            invoked_function_arn=self.arn,
+            memory_limit_in_mb="128",
+            aws_request_id=new_uuid(),
+            get_remaining_time_in_millis=lambda: 30_000,
+        )
+        try:
+            return msgspec.json.encode(self.handler(msgspec.json.decode(payload), context))
+        except BaseException as error:  # pytest.fail and sys.exit must not end the broker's loop
+            traceback.print_exception(error)
+            self.errors.append(error)
+            report = {"errorType": type(error).__name__, "errorMessage": str(error)}
+            return msgspec.json.encode(report)

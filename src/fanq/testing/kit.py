@@ -1,0 +1,141 @@
+"""What the `fanq` fixture gives: a broker, with helpers that set a scene and check it."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import boto3
+import msgspec
+
+from fanq.broker import environment
+from fanq.broker.config import Config, Source
+from fanq.broker.embedding import Broker
+from fanq.broker.function_settings import FunctionSettings
+from fanq.broker.node import Node
+from fanq.broker.services.controls import expectations, loopback
+from fanq.broker.services.controls.expectations import Destination, QueueDestination, Unmet
+from fanq.broker.services.controls.faults import AnyFault
+from fanq.broker.services.controls.faults.base import Injection
+from fanq.broker.services.controls.receivers import ReceiverRequest, Receivers
+from fanq.broker.services.controls.seen import Match, Seen
+from fanq.broker.services.controls.wiring import WireRequest, Wiring, wire
+from fanq.broker.services.functions import Functions
+from fanq.core.arn import DEFAULT_ACCOUNT
+from fanq.core.call import Call
+from fanq.queues.queue import Queue
+from fanq.testing.endpoints import Function, Handler, Webhook
+
+T = TypeVar("T")
+
+
+class Kit(Broker):
+    """A queue is given by its name, URL or ARN."""
+
+    @cached_property
+    def sqs(self) -> Any:
+        return self.client("sqs")
+
+    @cached_property
+    def sns(self) -> Any:
+        return self.client("sns")
+
+    @contextmanager
+    def environment(self) -> Iterator[None]:
+        """Within the block, unchanged AWS clients reach this broker, and so do child processes."""
+        variables = environment.variables(self.url, self.settings.region, *self.credentials())
+        with environment.changed(variables):
+            # An earlier default session may hold real credentials, and a profile's endpoint.
+            earlier, boto3.DEFAULT_SESSION = boto3.DEFAULT_SESSION, self._default_session
+            try:
+                yield
+            finally:
+                boto3.DEFAULT_SESSION = earlier
+
+    # Setting the scene
+
+    def wire(self, topic: str, *queues: str, **options: Any) -> Wiring:
+        """Create what is missing, let the topic send to the queues, and subscribe them.
+
+        The options are `raw`, `filter`, `filter_scope` and `dead_letter`.
+        """
+        request = msgspec.convert({"topic": topic, "queues": queues, **options}, WireRequest)
+        return self.run(wire(self.node, self._call, request))
+
+    def declare(self, config: Source) -> None:
+        """Apply the resources of a config file, or of a dict of the same shape."""
+        self.run(Config.load(config).apply(self.node))
+
+    def webhook(self, topic: str, **options: Any) -> Webhook:
+        """Subscribe a receiver. It takes `wire`'s options, `delivery_policy` and `statuses`."""
+        request = msgspec.convert({"topic": topic, **options}, ReceiverRequest)
+        return Webhook(self, self.run(self.node.service(Receivers).open(self._call, request)))
+
+    def function(self, name: str, handler: Handler, **settings: Any) -> Function:
+        """Declare `handler(event, context)` as a function for triggers, topics and pipes."""
+        function = Function(name, handler)
+
+        async def declare() -> str:
+            url = await loopback.listen(self.node, function.answer)
+            declared = msgspec.convert({"url": url, **settings}, FunctionSettings)
+            return self.node.service(Functions).add(name, declared)
+
+        function.arn = self.run(declare())
+        return function
+
+    def inject(self, fault: AnyFault) -> Injection:
+        """Start a fault. It lasts until the next reset, or as a context manager for its block."""
+        # A struct checks its ranges only when it is decoded.
+        checked = msgspec.convert(msgspec.to_builtins(fault), AnyFault)
+
+        async def start() -> Injection:
+            return Injection(self.server.dispatcher, checked)
+
+        return self.run(start())
+
+    def queue_url(self, queue: str) -> str:
+        return self.node.sqs.directory.url(self._call, self.run(self._find(queue)))
+
+    def queue_arn(self, queue: str) -> str:
+        return self.run(self._find(queue)).arn
+
+    # Checking it
+
+    def peek(self, where: str | Webhook) -> list[Seen]:
+        """Every message, in any state, once the broker is idle. Nothing is changed."""
+        return self._check(where, expectations.peek)
+
+    def wait_for(self, where: str | Webhook, match: Match = None, *, timeout: float = 5) -> Seen:
+        """Take the first visible message that matches: a text, a JSON pattern or a predicate."""
+        __tracebackhide__ = True
+        return self._check(where, partial(expectations.wait_for, match=match, timeout=timeout))
+
+    def assert_no_message(self, where: str | Webhook, match: Match = None) -> None:
+        """Fail if a visible message matches once the broker is idle."""
+        __tracebackhide__ = True
+        self._check(where, partial(expectations.expect_none, match=match))
+
+    def _check(self, where: str | Webhook, check: Callable[[Node, Destination], Awaitable[T]]) -> T:
+        __tracebackhide__ = True
+
+        async def checked() -> T:
+            if isinstance(where, Webhook):
+                return await check(self.node, where.receiver)
+            return await check(self.node, QueueDestination(self.node, await self._find(where)))
+
+        try:
+            return self.run(checked())
+        except Unmet as unmet:
+            raise AssertionError(unmet.message) from None
+
+    async def _find(self, queue: str) -> Queue:
+        return await expectations.find_queue(self.node, self._call, queue)
+
+    @property
+    def _call(self) -> Call:
+        return Call.internal(DEFAULT_ACCOUNT, self.settings.region, self.url)
+
+    @cached_property
+    def _default_session(self) -> Any:
+        """Kept from test to test, which makes an application's `boto3.client()` cheap."""
+        return boto3.Session()

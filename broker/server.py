@@ -75,14 +75,22 @@ class Server:
             await self.stop()
             raise
 
-    async def renew(self) -> None:
-        """Puts a newly opened node behind the same connections. Calls wait meanwhile."""
+    async def renew(self, last: Prepare | None = None) -> None:
+        """Puts a newly opened node behind the same connections. Calls wait meanwhile.
+
+        `last` is given the old node once its calls have finished.
+        """
         await self.until_prepared()
         self._hold_calls()
         self.node.store.release_waiters()
-        await self._close_node()
-        await self._open_node()
-        await self._prepare_node()
+        try:
+            if last:
+                await self.dispatcher.finish(_GRACE_SECONDS)
+                await last(self.node)
+        finally:
+            await self._close_node()
+            await self._open_node()
+            await self._prepare_node()
 
     async def stop(self) -> None:
         """Answers the parked polls, lets replies leave, and closes the store."""

@@ -45,8 +45,7 @@ class Dispatcher:
         This is the hot path. What most calls need is written out here, and the rest is called.
         """
         fields, spelling = request.fields, request.spelling
-        header = fields.get
-        operation = self._by_target.get((header(spelling.target), header(spelling.content_type)))
+        operation = self._by_target.get((fields[spelling.target], fields[spelling.content_type]))
         is_post = request.method == "POST"
         source = request.body
         if operation is None or not is_post:
@@ -56,7 +55,7 @@ class Dispatcher:
                 return _refuse(unroutable.refuse, unroutable.error)
         api, action = operation.api, operation.action
         try:
-            if spelling.from_browser_or_proxy or header(spelling.host, b"") != client.host:
+            if spelling.from_browser_or_proxy or fields[spelling.host] != client.host:
                 is_link = not is_post and action.name in SUBSCRIPTION_LINKS
                 client = self.guards.admit(request, client, from_any_page=is_link)
             caller, region, scope = self._identify(request, client)

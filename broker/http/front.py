@@ -8,7 +8,7 @@ Requests are answered one at a time, so pipelined replies leave in order.
 import asyncio
 from collections.abc import Generator
 from types import coroutine
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from fanq.broker.http.connection import Connection, Connections, as_bytes
 from fanq.broker.http.messages import Request
@@ -144,13 +144,9 @@ class FrontConnection(Connection):
             self._resume(None)
 
     def _take_request(self) -> Request | None:
-        buffer, requests = self._buffer, self._requests
-        tried = 0
-        while True:  # at most twice: for the head, and for the rest
-            fewest, most = requests.wanted
-            if len(buffer) < fewest or most == tried:
-                return None
-            tried = most
-            if request := requests.read(bytes(memoryview(buffer)[:most])):
-                del buffer[: requests.size]
-                return request
+        # Read in place: a large body would otherwise be copied for each piece that arrives.
+        request = self._requests.read(cast(bytes, self._buffer)) if self._buffer else None
+        if request:
+            request.body = bytes(request.body)
+            del self._buffer[: self._requests.size]
+        return request

@@ -14,21 +14,21 @@ _BROWSER_OR_PROXY = frozenset(
 )
 
 
-class Spelling(dict[bytes, bytes]):
-    """From each header's lower-case name to the name as a client spells it.
+class Spelling(dict[bytes, int]):
+    """From each header's lower-case name to its place in `Request.fields`.
 
     A client sends the same names with every request, so what follows from them is worked out
-    once. An attribute is empty if its header is absent.
+    once. The attribute of an absent header is 0, and that field is always empty.
     """
 
     __slots__ = ("content_type", "from_browser_or_proxy", "host", "target", "trace")
 
-    def __init__(self, names: Iterable[bytes]) -> None:
-        super().__init__((name.lower(), name) for name in names)
-        self.host = self.get(b"host", b"")
-        self.content_type = self.get(b"content-type", b"")
-        self.target = self.get(b"x-amz-target", b"")
-        self.trace = self.get(b"x-amzn-trace-id", b"")
+    def __init__(self, names: Iterable[bytes], first: int = 1) -> None:
+        super().__init__((name, place) for place, name in enumerate(names, first))
+        self.host = self.get(b"host", 0)
+        self.content_type = self.get(b"content-type", 0)
+        self.target = self.get(b"x-amz-target", 0)
+        self.trace = self.get(b"x-amzn-trace-id", 0)
         self.from_browser_or_proxy = not _BROWSER_OR_PROXY.isdisjoint(self)
 
 
@@ -38,8 +38,8 @@ class Request(Struct, gc=False):
     """As sent, still percent-encoded."""
     query: str
     """As sent, without the question mark."""
-    fields: dict[bytes, bytes]
-    """The headers, named as the client spelled them. Repeated ones are joined with commas."""
+    fields: tuple[bytes, ...]
+    """The headers' values. Those of a repeated header are joined with commas."""
     spelling: Spelling
     body: bytes
     streamed: bool = False
@@ -55,16 +55,16 @@ class Request(Struct, gc=False):
         *,
         streamed: bool = False,
     ) -> Self:
-        fields: dict[bytes, bytes] = {}
+        values: dict[bytes, bytes] = {}
         for spelled, value in headers:
             name = spelled.lower()
-            fields[name] = fields[name] + b"," + value if name in fields else value
+            values[name] = values[name] + b"," + value if name in values else value
         path, _, query = target.partition("?")
-        return cls(method, path, query, fields, Spelling(fields), body, streamed)
+        return cls(method, path, query, (b"", *values.values()), Spelling(values), body, streamed)
 
     def header(self, name: bytes) -> bytes:
         """The header with this lower-case name; empty if there is none."""
-        return self.fields[self.spelling[name]] if name in self.spelling else b""
+        return self.fields[self.spelling.get(name, 0)]
 
 
 class Response(Struct, gc=False):

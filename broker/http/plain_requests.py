@@ -1,22 +1,33 @@
 """Reads the requests that SDKs send: a keep-alive HTTP/1.1 POST with a Content-Length.
 
-Whatever is not exactly that is left to aiohttp, so this reader has no errors of its own to word.
-httptools checks the syntax, and fills a dict with the headers without calling into Python.
+A client sends the same header names in the same order with every request. httptools reads the
+first head, and its names become a pattern that reads the later ones in a third of the time, with
+any values. The pattern admits only the plainest spelling of HTTP. Whatever it does not admit is
+left to aiohttp, so this reader has no errors of its own to word.
 """
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import TypeAlias
 
 import httptools
 
 from fanq.broker.http.messages import Request, Spelling
-from fanq.broker.wire.limits import MAX_BODY_BYTES, MAX_HEADERS, SMALL_REQUEST_BYTES
+from fanq.broker.wire.limits import KIB, MAX_BODY_BYTES
 
-_LONGEST_HEAD = SMALL_REQUEST_BYTES // 2
-_LINE = re.compile(rb"POST (/(?!/|_fanq)[\w./-]*) HTTP/1\.1\r\n")
-_NO_LINE = b"POST / HTTP/1.1\r\n"
+MatchHead: TypeAlias = Callable[[bytes, int, int], re.Match[bytes] | None]
+
+_LONGEST_HEAD = 8 * KIB
+# These two keep a new pattern quick to compile.
+_MOST_HEADERS = 32
+_MOST_NAME_BYTES = 600
+
+_LINE = rb"POST ()(/(?!/|_fanq)[\w./-]*+) HTTP/1\.1\r\n"
+"""Its groups are the first two fields: the empty one that `Spelling` needs, and the path."""
+_VALUE = rb"([!-~][ -~]*+)(?<! )"
+_VALUES = {b"content-length": rb"([0-9]{1,7}+)", b"connection": rb"([Kk]eep-[Aa]live)"}
 _FOR_AIOHTTP = frozenset(
     (
         b"transfer-encoding",
@@ -27,113 +38,78 @@ _FOR_AIOHTTP = frozenset(
         b"sec-websocket-key1",
     )
 )
-_UNPARSABLE = (httptools.HttpParserError, httptools.HttpParserUpgrade)
 
 
 class NotPlain(Exception):
     pass
 
 
-class _Layout(NamedTuple):
-    """What follows from a request's header names alone."""
+class PlainRequests:
+    """The reader of one connection."""
 
-    spelling: Spelling
-    content_length: bytes
-    connection: bytes
-    size: int
-    """Of the headers and the blank line, less the headers' values."""
+    __slots__ = ("_content_length", "_match", "_spelling", "size")
+
+    _spelling: Spelling
+    _content_length: int
+
+    def __init__(self) -> None:
+        self._match: MatchHead = _no_pattern_yet
+        self.size = 0
+        """Of the request whose head was read last."""
+
+    def read(self, data: bytes) -> Request | None:
+        """The request that `data` begins with, if all of it is there. Raises `NotPlain`."""
+        head = self._match(data, 0, _LONGEST_HEAD) or self._learn(data)
+        if head is None:
+            return None
+        fields = head.groups()
+        start = head.end()
+        self.size = end = start + int(fields[self._content_length])
+        if end - start > MAX_BODY_BYTES:
+            raise NotPlain
+        if len(data) < end:
+            return None
+        return Request("POST", fields[1].decode(), "", fields, self._spelling, data[start:end])
+
+    def _learn(self, data: bytes) -> re.Match[bytes] | None:
+        end = data.find(b"\r\n\r\n", 0, _LONGEST_HEAD)
+        if not b"POST /".startswith(data[:6]):
+            raise NotPlain
+        if end < 0:
+            if len(data) >= _LONGEST_HEAD or data.count(b"\n") != data.count(b"\r\n"):
+                raise NotPlain
+            return None
+        self._match, self._spelling = _pattern(_header_names(data[: end + 4]))
+        self._content_length = self._spelling[b"content-length"]
+        head = self._match(data, 0, _LONGEST_HEAD)
+        if head is None:
+            raise NotPlain
+        return head
+
+
+def _no_pattern_yet(data: bytes, start: int, end: int) -> None:
+    return None
+
+
+def _header_names(head: bytes) -> tuple[bytes, ...]:
+    headers: dict[bytes, bytes] = {}
+    parser = httptools.HttpRequestParser(SimpleNamespace(on_header=headers.__setitem__))
+    try:
+        parser.feed_data(head)
+    except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        raise NotPlain from None
+    return tuple(headers)
 
 
 @lru_cache(maxsize=256)
-def _layout(names: tuple[bytes, ...]) -> _Layout:
-    spelling = Spelling(names)
+def _pattern(names: tuple[bytes, ...]) -> tuple[MatchHead, Spelling]:
+    spelling = Spelling([name.lower() for name in names], first=2)
     if (
-        len(spelling) != len(names)
-        or len(names) > MAX_HEADERS // 2
+        not len(spelling) == len(names) <= _MOST_HEADERS
+        or sum(map(len, names)) > _MOST_NAME_BYTES
         or not (spelling.host and b"content-length" in spelling)
         or not _FOR_AIOHTTP.isdisjoint(spelling)
     ):
         raise NotPlain
-    size = sum(len(name) + len(": \r\n") for name in names) + len("\r\n")
-    return _Layout(spelling, spelling[b"content-length"], spelling.get(b"connection", b""), size)
-
-
-class PlainRequests:
-    __slots__ = ("_feed", "_fields", "_head_size", "_layout", "_line", "_names", "_path", "size")
-
-    _layout: _Layout
-
-    def __init__(self) -> None:
-        self._fields: dict[bytes, bytes] = {}
-        callbacks = SimpleNamespace(on_header=self._fields.__setitem__)
-        self._feed = httptools.HttpRequestParser(callbacks).feed_data
-        self._line, self._path = _NO_LINE, "/"
-        self._names: tuple[bytes, ...] | None = None
-        self._head_size = 0
-        """Of the request whose body is awaited, if there is one."""
-        self.size = 0
-        """Of the request whose head was read last."""
-
-    @property
-    def wanted(self) -> tuple[int, int]:
-        """The fewest bytes worth giving to `read`, and the most that it needs."""
-        return (self.size, self.size) if self._head_size else (1, _LONGEST_HEAD)
-
-    def read(self, data: bytes) -> Request | None:
-        """The request that `data` begins with, once all of it is there. Raises `NotPlain`.
-
-        Its headers are valid until the next call.
-        """
-        fields = self._fields
-        head_size = self._head_size
-        if not head_size:
-            head_size = data.find(b"\r\n\r\n", 0, _LONGEST_HEAD) + 4
-            if head_size < 4:
-                _check_beginning(data)
-                return None
-            if not data.startswith(self._line):
-                self._read_line(data)
-            fields.clear()
-            try:
-                self._feed(data[:head_size])
-            except _UNPARSABLE:
-                raise NotPlain from None
-            names = tuple(fields)
-            if names != self._names:
-                self._layout, self._names = _layout(names), names
-            _, content_length, connection, size = self._layout
-            # The sum falls short if a header is repeated, or spaced in any but the usual way.
-            if len(self._line) + size + len(b"".join(fields.values())) != head_size:
-                raise NotPlain
-            if connection and fields[connection].lower() != b"keep-alive":
-                raise NotPlain
-            try:
-                body_size = int(fields[content_length])
-            except ValueError:  # thousands of leading zeros
-                raise NotPlain from None
-            if body_size > MAX_BODY_BYTES:
-                raise NotPlain
-            self.size = head_size + body_size
-        if len(data) < self.size:
-            self._head_size = head_size
-            return None
-        self._head_size = 0
-        body = data[head_size : self.size]
-        self._feed(body)
-        return Request("POST", self._path, "", fields, self._layout.spelling, body)
-
-    def _read_line(self, data: bytes) -> None:
-        found = _LINE.match(data)
-        if not found:
-            raise NotPlain
-        self._line, self._path = found[0], found[1].decode()
-
-
-def _check_beginning(data: bytes) -> None:
-    """Of a head that has not ended: is it worth waiting for?"""
-    if (
-        not b"POST /".startswith(data[:6])
-        or len(data) >= _LONGEST_HEAD
-        or data.count(b"\n") != data.count(b"\r\n")
-    ):
-        raise NotPlain
+    lines = [rb"%b: %b\r\n" % (re.escape(name), _VALUES.get(name.lower(), _VALUE)) for name in names]
+    return re.compile(_LINE + b"".join(lines) + rb"\r\n").match, spelling

@@ -32,7 +32,7 @@ class Router:
         self._apis = apis
         self._query_apis = [api for api in apis if "query" in api.protocols]
         self._query_versions = {api.version: api for api in self._query_apis}
-        self.by_target: dict[tuple[bytes | None, bytes | None], Operation] = {}
+        self.by_target: dict[tuple[bytes, bytes], Operation] = {}
         """The JSON operations used so far, by their X-Amz-Target and Content-Type."""
 
     def route(self, request: Request) -> tuple[Operation, Any]:

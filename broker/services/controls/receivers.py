@@ -31,8 +31,10 @@ Status = Annotated[int, Meta(ge=200, le=599)]
 class ReceiverRequest(Subscribing, kw_only=True):
     delivery_policy: dict[str, Any] | None = None
     statuses: Annotated[
-        list[Status], Meta(min_length=1), about("Answers to notifications. The last one repeats.")
-    ] = [200]
+        tuple[Status, ...],
+        Meta(min_length=1),
+        about("Answers to notifications. The last one repeats."),
+    ] = (200,)
 
 
 class Post(Struct):
@@ -49,7 +51,7 @@ class Receiver:
     topic_arn: str
     subscription_arn: str
 
-    def __init__(self, node: Node, statuses: list[int]) -> None:
+    def __init__(self, node: Node, statuses: tuple[int, ...]) -> None:
         self.id = new_uuid()
         self.posts: deque[Post] = deque(maxlen=_RECORDED)
         self._node = node

@@ -1,5 +1,6 @@
 """Returns a broker to how it started."""
 
+from fanq.broker.node import Node
 from fanq.broker.server import Server
 from fanq.broker.services.controls.faults.base import end_injections
 from fanq.topics.service import Sns
@@ -10,14 +11,14 @@ _KEPT_SHELVES = {"signing keys", "signing certificates"}
 
 async def reset(server: Server) -> None:
     """A fresh node takes the old one's place, so no service can keep anything by mistake."""
-    await server.until_prepared()
-    node = server.node
     end_injections(server.dispatcher)  # or calls that they delay would hold the old node open
-    if not node.settings.memory:
-        await node.service(Sns).log.flush()
-        await node.jobs.stop()  # or they would write again
-        async with node.store.edit_catalog() as edit:
-            edit.rows += [row._replace(data=None) for row in node.catalog.rows()]
-        for shelf in set(await node.store.records.shelves()) - _KEPT_SHELVES:
-            await node.store.records.delete(shelf)
-    await server.renew()
+    await server.renew(None if server.settings.memory else _wipe)
+
+
+async def _wipe(node: Node) -> None:
+    await node.service(Sns).log.flush()
+    await node.jobs.stop()  # or they would write again
+    async with node.store.edit_catalog() as edit:
+        edit.rows += [row._replace(data=None) for row in node.catalog.rows()]
+    for shelf in set(await node.store.records.shelves()) - _KEPT_SHELVES:
+        await node.store.records.delete(shelf)

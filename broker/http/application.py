@@ -104,6 +104,11 @@ async def _serve_stream(
             return await serve(server.node, call, web_request)
         except ApiError as error:
             return refuse(error)
+        except ConnectionError:
+            raise
+        except Exception:
+            log.exception("request failed", service=service)
+            return refuse(internal_failure())
 
 
 async def _serve_admin(
@@ -162,6 +167,7 @@ def _request(web_request: web.Request, client: Client) -> Request:
     if not target.startswith("/"):
         target = web_request.rel_url.raw_path_qs
     request = Request.of(web_request.method, target, web_request.raw_headers)
+    request.mount = client.prefix
     request.path = request.path.removeprefix(client.prefix) or "/"
     return request
 
@@ -170,7 +176,8 @@ async def _with_body(web_request: web.Request) -> tuple[web.Request, bytes]:
     """A copy of the request under the broker's size limit, and its body."""
     try:
         if (web_request.content_length or 0) <= limits.MAX_BODY_BYTES:
-            web_request = web_request.clone(client_max_size=limits.MAX_BODY_BYTES + 1)
+            if web_request.can_read_body:  # unless a parent application has read it
+                web_request = web_request.clone(client_max_size=limits.MAX_BODY_BYTES + 1)
             body = await web_request.read()
             if len(body) <= limits.MAX_BODY_BYTES:
                 return web_request, body

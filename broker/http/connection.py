@@ -177,12 +177,9 @@ class Connection(asyncio.Protocol):
     def close_when_answered(self) -> None:
         # A stream that could be cancelled, such as a tail, has no end to wait for.
         if not self._answering or (self._streaming and self._cancel):
-            self.close()
-
-    def close(self) -> None:
-        self.transport.close()
-        if self.client.secure and not self.transport.get_write_buffer_size():
-            self.transport.abort()  # or TLS waits for an idle client to return its goodbye
+            self.transport.close()
+            if self.client.secure and not self._unread_replies:
+                self.transport.abort()  # or TLS waits for an idle client to return its goodbye
 
     def _buffered(self) -> None:
         self._hand_over()

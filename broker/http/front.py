@@ -79,7 +79,7 @@ class FrontConnection(Connection):
         else:
             self.transport.write(as_bytes(response, close=connections.closing))
             if connections.closing:
-                self.close()
+                self.transport.close()
 
     def _suspend(self, answer: Answer, awaited: asyncio.Future[Any] | None) -> None:
         self._at_rest = False

@@ -44,6 +44,8 @@ class Request(Struct, gc=False):
     body: bytes
     streamed: bool = False
     """The body has not been read, so `body` is empty and only the headers can vouch for it."""
+    mount: str = ""
+    """What came before `path`, if the broker is mounted under a prefix. A signature covers both."""
 
     @classmethod
     def of(

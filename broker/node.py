@@ -1,5 +1,6 @@
 """One broker without its listeners: the clock, the store, the services and their jobs."""
 
+import asyncio
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
@@ -34,6 +35,8 @@ class Node:
         )
         self.base_url = ""
         """Where the first listener is reached, once it is bound."""
+        self.serving = asyncio.Event()
+        """Set once the listeners are bound and the declared resources exist."""
         self.apis: dict[Api, Any] = {}
         """Each API, with the service that its actions are given."""
         self._services: dict[type, object] = {}

@@ -6,8 +6,9 @@ loses nothing and a poison message reaches the dead-letter queue.
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import structlog
 
@@ -41,41 +42,58 @@ class Pump:
     dead_letters: bool = True
     """Whether the queue's redrive policy applies to these leases."""
 
+    before_lease: Callable[[Queue], None] = lambda _: None
+    """May raise, as when a permission was revoked."""
+    finish_batches: bool = False
+    """Whether batches that are being handled outlive a cancelled `run`."""
+    _next_batch_at: float = field(default=0, init=False)
+
     async def run(self) -> None:
         """Pump until cancelled. Raises if the queue is gone or cannot be read."""
         jobs = self.node.jobs
         running: set[asyncio.Task[None]] = set()
-        next_batch_at = 0.0
         try:
             while True:
-                if next_batch_at > self.node.clock.now():
-                    await jobs.sleep_until(int(next_batch_at))
                 while len(running) >= self.concurrency:
                     with jobs.parked():
                         await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                queue, batch = await self._gather()
-                if self.per_second:
-                    # Lateness of up to one interval is made up, so that the average holds.
-                    interval = len(batch) * SECOND / self.per_second
-                    now = self.node.clock.now()
-                    next_batch_at = (now if now > next_batch_at + interval else next_batch_at)
-                    next_batch_at += interval
+                queue, batch = await self._next_batch(None)
                 task = jobs.spawn(self._hand_over(queue, batch))
                 running.add(task)
                 task.add_done_callback(running.discard)
         finally:
-            for task in running:
+            for task in () if self.finish_batches else running:
                 task.cancel()
 
-    async def _gather(self) -> tuple[Queue, list[Entry]]:
+    async def run_once(self, patience: Millis) -> bool:
+        """Hand over one batch, or return False if no message comes within `patience`."""
+        queue, batch = await self._next_batch(patience)
+        if batch:
+            await self.handle(queue, batch)
+        return bool(batch)
+
+    async def _next_batch(self, patience: Millis | None) -> tuple[Queue, list[Entry]]:
+        clock = self.node.clock
+        if self._next_batch_at > clock.now():
+            await self.node.jobs.sleep_until(math.ceil(self._next_batch_at))
+        queue, batch = await self._gather(None if patience is None else clock.now() + patience)
+        if self.per_second and batch:
+            # Lateness of up to one interval is made up, so that the average holds.
+            interval = len(batch) * SECOND / self.per_second
+            if clock.now() > self._next_batch_at + interval:
+                self._next_batch_at = clock.now()
+            self._next_batch_at += interval
+        return queue, batch
+
+    async def _gather(self, closes_at: Millis | None) -> tuple[Queue, list[Entry]]:
         batch: list[Entry] = []
         sequences: set[int] = set()
         size = 0
-        closes_at: Millis | None = None
         while True:
             queue = self.node.catalog.get(Queue, self.source_arn)
             if queue is None:
                 raise errors.no_such_queue()
+            self.before_lease(queue)
             # Leases are small enough that a batch of large messages stays near `batch_bytes`.
             count = min(self.batch_size - len(batch), 10)
             entries = await self.node.sqs.lease(
@@ -89,8 +107,10 @@ class Pump:
                 size += entry.message.size
             if len(batch) >= self.batch_size or size >= self.batch_bytes:
                 return queue, batch
+            if len(batch) % 500 < len(entries):
+                await asyncio.sleep(0)  # a lease from memory does not yield
             now = self.node.clock.now()
-            if batch and closes_at is None:
+            if entries and len(entries) == len(batch):  # the first messages open the window
                 closes_at = now + self.window
             if not entries:
                 if closes_at is not None and now >= closes_at:

@@ -4,7 +4,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from fanq.broker.function_settings import ApiDestinationSettings, FunctionSettings, Name
+
 Count = Annotated[int, Meta(ge=1)]
+
+FilePath = Annotated[str, Meta(extra={"reader": "path"})]
+"""In a config file, relative to that file."""
+_DURATION = Meta(extra={"reader": "seconds"})
 
 
 def about(description: str) -> Meta:
@@ -14,11 +20,18 @@ def about(description: str) -> Meta:
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     host: Annotated[str, about("Address to listen on.")] = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535), about("Port to listen on; 0 picks one.")] = 4566
+    listen: Annotated[
+        tuple[str, ...],
+        about("More listeners: http://HOST:PORT, https://HOST:PORT or unix:PATH [?vpce=NAME]."),
+    ] = ()
+    max_connections: Annotated[Count, about("Connections held at once.")] = 20_000
 
-    data_dir: Annotated[str, about("Folder of the embedded store.")] = "fanq-data"
+    data_dir: Annotated[FilePath, about("Folder of the embedded store.")] = "fanq-data"
     memory: Annotated[bool, about("Keep nothing on disk.")] = False
     store: Annotated[str | None, about("A postgresql:// URL, for several nodes.")] = None
-    key_file: Annotated[str | None, about("Encryption key; by default in the data folder.")] = None
+    key_file: Annotated[
+        FilePath | None, about("Encryption key; by default in the data folder.")
+    ] = None
     max_stored_bytes: Annotated[Count | None, about("Refuse messages beyond this size.")] = None
 
     region: Annotated[str, about("Region of unsigned calls and declared resources.")] = "us-east-1"
@@ -40,8 +53,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     trusted_proxy: Annotated[
         tuple[str, ...], about("Ranges whose X-Forwarded-* headers count.")
     ] = ()
-    tls_cert: Annotated[str | None, about("Serve HTTPS with this certificate chain.")] = None
-    tls_key: Annotated[str | None, about("Private key of the certificate.")] = None
+    tls_cert: Annotated[FilePath | None, about("Serve HTTPS with this certificate chain.")] = None
+    tls_key: Annotated[FilePath | None, about("Private key of the certificate.")] = None
     tls_self_signed: Annotated[bool, about("Serve HTTPS with a generated certificate.")] = False
 
     policies: Annotated[
@@ -49,10 +62,30 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ] = "enforce"
     sign_queue_envelopes: Annotated[bool, about("Sign envelopes that go to queues.")] = True
     cooldown: Annotated[
-        int, Meta(ge=0), about("Seconds between purges, and before a queue's name is reused.")
+        int,
+        Meta(ge=0),
+        _DURATION,
+        about("Seconds between purges, and before a queue's name is reused."),
     ] = 60
     max_in_flight: Annotated[Count, about("Messages in flight per queue.")] = 120_000
     max_filter_policies: Annotated[Count, about("Filter policies per topic.")] = 200
+    max_filter_policies_per_account: Annotated[
+        Count, about("Filter policies per account and region.")
+    ] = 10_000
+    max_topics: Annotated[Count, about("Standard topics per account and region.")] = 100_000
+    max_fifo_topics: Annotated[Count, about("FIFO topics per account and region.")] = 1000
+    max_fifo_subscriptions: Annotated[Count, about("Subscriptions per FIFO topic.")] = 100
+    webhook_timeout: Annotated[
+        float, Meta(gt=0, le=900), _DURATION, about("Seconds that a webhook may take to answer.")
+    ] = 15
+    max_undelivered_bytes: Annotated[
+        Count, about("Bytes kept for each subscription that cannot be reached.")
+    ] = 128 * 2**20
+
+    functions: Annotated[dict[Name, FunctionSettings], about("Functions, by name.")] = {}
+    api_destinations: Annotated[
+        dict[Name, ApiDestinationSettings], about("HTTP endpoints of pipes, by name.")
+    ] = {}
 
     test_controls: Annotated[bool, about("Allow reset, clock and fault controls.")] = False
     log_level: Annotated[

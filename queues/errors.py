@@ -2,6 +2,7 @@
 
 from fanq.core.errors import ApiError
 
+NO_SUCH_QUEUE = "AWS.SimpleQueueService.NonExistentQueue"
 _GENERIC = "com.amazon.coral.service#"
 
 
@@ -29,7 +30,7 @@ def prefixed(shape: str, message: str, status: int = 400) -> ApiError:
 
 def no_such_queue() -> ApiError:
     return ApiError(
-        "AWS.SimpleQueueService.NonExistentQueue",
+        NO_SUCH_QUEUE,
         "The specified queue does not exist.",
         shape="QueueDoesNotExist",
         query_message="The specified queue does not exist for this wsdl version.",

@@ -61,6 +61,17 @@ def dead_lettered(entry: Entry, source: Queue, sequence: int, now: Millis) -> En
     return Entry(message, sequence, AT_ONCE, entry.receive_count, entry.first_received_at)
 
 
+def waiting_since(queue: Queue, entry: Entry) -> Millis | None:
+    """When the entry arrived, or None if a queue's age passes over it as a likely poison message.
+
+    A dead letter brings its receive count along, so it always counts.
+    """
+    message = entry.message
+    if message.dead_lettered_at:
+        return message.dead_lettered_at
+    return message.sent_at if queue.fifo or entry.receive_count < 3 else None
+
+
 def sequence_number(sequence: int) -> str:
     """Twenty digits, as on AWS, so that they sort as text too."""
     return str(10**19 + sequence)

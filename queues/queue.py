@@ -42,7 +42,6 @@ class Queue(Resource, frozen=True, kw_only=True):
     deduplication_scope: str = "queue"
     throughput_limit: str = "perQueue"
     tags: dict[str, str] = {}
-    purged_at: Millis | None = None
 
     @property
     def arn(self) -> str:

@@ -56,7 +56,7 @@ class Counts(Struct):
     in_flight: int = 0
     delayed: int = 0
     oldest_at: Millis | None = None
-    """When the oldest message arrived. A standard queue passes over those received thrice."""
+    """`lifecycle.waiting_since` of the earliest entry that has one."""
     groups_in_flight: int = 0
     """FIFO groups with a message in flight."""
     noisy_groups: int = 0
@@ -82,6 +82,10 @@ class Store(Protocol):
 
     @property
     def records(self) -> Records: ...
+
+    @property
+    def taps(self) -> dict[int, list[Callable[[Message], None]]]:
+        """By queue id, who is told of each message that enters the queue through this node."""
 
     # Definitions
 
@@ -115,7 +119,7 @@ class Store(Protocol):
     async def lease(
         self, queue: Queue, count: int, visibility: Millis, dead_letters: DeadLetters | None
     ) -> list[Entry]:
-        """Take up to `count` visible messages and hide them for `visibility`."""
+        """Take up to `count` visible messages, which may be 0, and hide them for `visibility`."""
 
     async def wait(self, queue: Queue, seconds: float | None) -> bool:
         """Sleep until a lease may find something, or return False after `seconds` of real time.

@@ -1,0 +1,89 @@
+"""CreateQueue and DeleteQueue."""
+
+import re
+from typing import Annotated
+
+from msgspec import field
+
+from fanq.core.api import Shape, flattened
+from fanq.core.call import Call
+from fanq.core.clock import SECOND
+from fanq.core.errors import ApiError
+from fanq.core.records import Record
+from fanq.queues import attributes, dead_letters, errors
+from fanq.queues.api import SQS
+from fanq.queues.queue import Queue, queue_arn
+from fanq.queues.service import Sqs
+from fanq.queues.shapes import QueueAttributes, QueueRequest, QueueUrlResult
+from fanq.queues.tags import checked_tags
+
+_RECENTLY_DELETED = "recently deleted queues"
+_is_name = re.compile(r"[A-Za-z0-9_-]{1,80}").fullmatch
+_is_fifo_name = re.compile(r"[A-Za-z0-9_-]{1,75}\.fifo").fullmatch
+
+
+class CreateQueueRequest(Shape):
+    queue_name: str
+    attributes: QueueAttributes = {}
+    tags: Annotated[dict[str, str], flattened("Tag", key="Key")] = field(
+        default_factory=dict, name="tags"
+    )
+
+
+@SQS.action()
+async def create_queue(sqs: Sqs, call: Call, request: CreateQueueRequest) -> QueueUrlResult:
+    name = request.queue_name
+    arn = queue_arn(call.region, call.caller.account, name)
+    sqs.directory.authorise(call, "CreateQueue", arn)
+    if request.tags:
+        sqs.directory.authorise(call, "TagQueue", arn)
+    fifo = request.attributes.get("FifoQueue", "").lower() == "true"
+    deleted = sqs.cooldown and await sqs.store.records.get(_RECENTLY_DELETED, arn)
+    async with sqs.store.edit_catalog() as edit:
+        queue = sqs.catalog.get(Queue, arn)
+        if queue and not queue.hidden:
+            if differing := attributes.first_difference(queue, request.attributes):
+                raise ApiError(
+                    "QueueAlreadyExists",
+                    "A queue already exists with the same name and a different value for "
+                    f"attribute {differing}",
+                    shape="QueueNameExists",
+                )
+        else:
+            _check_name(name, fifo)
+            now = sqs.clock.now()
+            tags = checked_tags(request.tags)
+            blank = Queue(key=arn, fifo=fifo, created_at=now, modified_at=now, tags=tags)
+            queue = attributes.changed(blank, request.attributes)
+            dead_letters.check_target(sqs.catalog, queue)
+            if deleted:
+                raise errors.prefixed(
+                    "QueueDeletedRecently",
+                    f"You must wait {sqs.cooldown} seconds after deleting a queue before you can "
+                    "create another with the same name.",
+                )
+            edit.put(queue)
+    return QueueUrlResult(sqs.directory.url(call, queue))
+
+
+@SQS.action()
+async def delete_queue(sqs: Sqs, call: Call, request: QueueRequest) -> None:
+    queue = await sqs.directory.find(call, request.queue_url, "DeleteQueue")
+    if sqs.cooldown:
+        # First, so that the name is never free in between.
+        until = sqs.clock.now() + sqs.cooldown * SECOND
+        await sqs.store.records.put([Record(_RECENTLY_DELETED, queue.arn, b"", until)])
+    async with sqs.store.edit_catalog() as edit:
+        edit.delete(sqs.directory.current(queue))
+
+
+def _check_name(name: str, fifo: bool) -> None:
+    if fifo and not _is_fifo_name(name):
+        raise errors.invalid_parameter(
+            "The name of a FIFO queue can only include alphanumeric characters, hyphens, or "
+            "underscores, must end with .fifo suffix and be 1 to 80 in length"
+        )
+    if not fifo and not _is_name(name):
+        raise errors.invalid_parameter(
+            "Can only include alphanumeric characters, hyphens, or underscores. 1 to 80 in length"
+        )

@@ -1,0 +1,62 @@
+"""GetQueueAttributes and SetQueueAttributes."""
+
+from typing import Annotated
+
+from msgspec.structs import replace
+
+from fanq.core.api import Shape, flattened
+from fanq.core.call import Call
+from fanq.queues import attributes, dead_letters, errors
+from fanq.queues.api import SQS
+from fanq.queues.service import Sqs
+from fanq.queues.shapes import QueueAttributes, QueueRequest
+
+_VISIBLE = "ApproximateNumberOfMessages"
+_IN_FLIGHT = "ApproximateNumberOfMessagesNotVisible"
+_DELAYED = "ApproximateNumberOfMessagesDelayed"
+_COUNTS = frozenset({"All", _VISIBLE, _IN_FLIGHT, _DELAYED})
+
+
+class GetQueueAttributesRequest(QueueRequest):
+    attribute_names: Annotated[list[str], flattened("AttributeName")] = []
+
+
+class GetQueueAttributesResult(Shape):
+    attributes: QueueAttributes = {}
+
+
+class SetQueueAttributesRequest(QueueRequest):
+    attributes: QueueAttributes = {}
+
+
+@SQS.action()
+async def get_queue_attributes(
+    sqs: Sqs, call: Call, request: GetQueueAttributesRequest
+) -> GetQueueAttributesResult:
+    await sqs.store.refresh_catalog()
+    queue = await sqs.directory.find(call, request.queue_url, "GetQueueAttributes")
+    names = set(request.attribute_names)
+    for name in request.attribute_names:
+        if name not in _COUNTS and not attributes.is_readable(queue, name):
+            raise errors.unknown_attribute(name)
+    found = attributes.read(queue)
+    if names & _COUNTS:
+        counts = await sqs.store.count(queue)
+        found[_VISIBLE] = str(counts.visible)
+        found[_IN_FLIGHT] = str(counts.in_flight)
+        found[_DELAYED] = str(counts.delayed)
+    if "All" not in names:
+        found = {name: value for name, value in found.items() if name in names}
+    return GetQueueAttributesResult(found)
+
+
+@SQS.action()
+async def set_queue_attributes(sqs: Sqs, call: Call, request: SetQueueAttributesRequest) -> None:
+    queue = await sqs.directory.find(call, request.queue_url, "SetQueueAttributes")
+    if not request.attributes:
+        raise errors.missing_parameter("Attribute.Name")
+    async with sqs.store.edit_catalog() as edit:
+        queue = attributes.changed(sqs.directory.current(queue), request.attributes)
+        if "RedrivePolicy" in request.attributes:
+            dead_letters.check_target(sqs.catalog, queue)
+        edit.put(replace(queue, modified_at=sqs.clock.now()))

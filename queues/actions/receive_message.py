@@ -1,0 +1,145 @@
+"""ReceiveMessage."""
+
+import asyncio
+from typing import Annotated
+
+from msgspec import field
+
+from fanq.core.api import Shape, flattened
+from fanq.core.attributes import Attributes, attributes_md5
+from fanq.core.call import Call
+from fanq.core.clock import SECOND, Millis
+from fanq.queues import attempts, errors, limits, sending
+from fanq.queues.api import SQS
+from fanq.queues.message import Entry
+from fanq.queues.message_attributes import selected
+from fanq.queues.queue import Queue
+from fanq.queues.receiving import system_attributes
+from fanq.queues.service import Sqs
+from fanq.queues.store import TooManyInFlight
+
+
+class ReceiveMessageRequest(Shape):
+    queue_url: str | None = None
+    max_number_of_messages: int = 1
+    visibility_timeout: int | None = None
+    wait_time_seconds: int | None = None
+    attribute_names: Annotated[list[str], flattened("AttributeName")] | None = None
+    message_system_attribute_names: (
+        Annotated[list[str], flattened("MessageSystemAttributeName")] | None
+    ) = None
+    message_attribute_names: Annotated[list[str], flattened("MessageAttributeName")] | None = None
+    receive_request_attempt_id: str | None = None
+
+
+class ReceivedMessage(Shape):
+    message_id: str
+    receipt_handle: str
+    body_md5: str = field(name="MD5OfBody")
+    body: str
+    attributes: Annotated[dict[str, str], flattened("Attribute")] | None = None
+    attributes_md5: str | None = field(default=None, name="MD5OfMessageAttributes")
+    message_attributes: Annotated[Attributes, flattened("MessageAttribute")] | None = None
+
+
+class ReceiveMessageResult(Shape):
+    messages: Annotated[list[ReceivedMessage], flattened("Message")] = []
+
+
+@SQS.action(inline=True)
+async def receive_message(
+    sqs: Sqs, call: Call, request: ReceiveMessageRequest
+) -> ReceiveMessageResult:
+    url = request.queue_url
+    queue = sqs.directory.known(call, url) or await sqs.directory.find(call, url, "ReceiveMessage")
+    count, timeout = request.max_number_of_messages, request.visibility_timeout
+    wait = queue.receive_wait if request.wait_time_seconds is None else request.wait_time_seconds
+    if timeout is None:
+        timeout = queue.visibility_timeout
+    _check_ranges(count, wait, timeout)
+    visibility = timeout * SECOND
+
+    attempt_id = request.receive_request_attempt_id if queue.fifo else None
+    if attempt_id is not None:
+        sending.check_token("ReceiveRequestAttemptId", attempt_id)
+        if repeated := await attempts.repeat(sqs, call, queue, attempt_id, visibility):
+            return _result(sqs, call, request, queue, *repeated)
+
+    try:
+        entries = await sqs.lease(
+            call, queue, count, visibility, refuse_at_limit=not (wait or queue.fifo)
+        )
+    except TooManyInFlight:
+        raise errors.over_limit("The maximum number of in flight messages is reached.") from None
+    if wait and not entries:
+        entries = await _long_poll(sqs, call, queue, count, visibility, wait)
+    if not entries:
+        sqs.tallies[queue.key].empty_receives += 1
+        return ReceiveMessageResult()
+    received_at = entries[0].visible_at - visibility
+    if attempt_id is not None:
+        await attempts.remember(sqs, queue, attempt_id, entries, received_at)
+    return _result(sqs, call, request, queue, entries, received_at)
+
+
+def _check_ranges(count: int, wait: int, timeout: int) -> None:
+    if not 1 <= count <= limits.BATCH_ENTRIES:
+        reason = "Must be between 1 and 10, if provided."
+        raise errors.invalid_value("MaxNumberOfMessages", count, reason)
+    if not 0 <= wait <= limits.WAIT_SECONDS:
+        reason = "Must be >= 0 and <= 20, if provided."
+        raise errors.invalid_value("WaitTimeSeconds", wait, reason)
+    if not 0 <= timeout <= limits.VISIBILITY_SECONDS:
+        reason = "Must be between 0 and 43200, if provided."
+        raise errors.invalid_value("VisibilityTimeout", timeout, reason)
+
+
+async def _long_poll(
+    sqs: Sqs, call: Call, queue: Queue, count: int, visibility: Millis, seconds: float
+) -> list[Entry]:
+    # The wait is in real time, so that a poll ends under a frozen clock too.
+    real_time = asyncio.get_running_loop().time
+    deadline = real_time() + seconds
+    while seconds > 0 and await sqs.store.wait(queue, seconds):
+        current = sqs.directory.current(queue)
+        if not call.peer.is_connected():
+            await sqs.store.lease(queue, 0, 0, None)  # takes nothing, and wakes the next waiter
+            break
+        if current is not queue:
+            queue = current
+            sqs.directory.authorise(call, "ReceiveMessage", queue.key, queue)
+        if entries := await sqs.lease(call, queue, count, visibility):
+            return entries
+        seconds = deadline - real_time()
+    return []
+
+
+def _result(
+    sqs: Sqs,
+    call: Call,
+    request: ReceiveMessageRequest,
+    queue: Queue,
+    entries: list[Entry],
+    received_at: Millis,
+) -> ReceiveMessageResult:
+    names, system_names = request.attribute_names, request.message_system_attribute_names
+    if system_names and not (names and call.over_query):
+        names = [*system_names, *(names or ())]
+    issue = sqs.handles.issue
+    messages = []
+    for entry in entries:
+        message = entry.message
+        handle = issue(queue, (entry.sequence, entry.receive_count), received_at)
+        received = ReceivedMessage(message.id, handle, message.body_md5, message.body)
+        if names:
+            found = system_attributes(queue, entry)
+            if "All" not in names:
+                found = {name: value for name, value in found.items() if name in names}
+            received.attributes = found or None
+        if message.attributes and request.message_attribute_names:
+            chosen = selected(message.attributes, request.message_attribute_names)
+            if chosen:
+                received.message_attributes = chosen
+                received.attributes_md5 = attributes_md5(chosen)
+        messages.append(received)
+    return ReceiveMessageResult(messages)

@@ -1,0 +1,170 @@
+"""SendMessage and SendMessageBatch."""
+
+from typing import Annotated, TypeAlias
+
+from msgspec import field
+
+from fanq.core.api import Shape, flattened
+from fanq.core.attributes import Attributes, attributes_md5, attributes_size
+from fanq.core.call import Call
+from fanq.core.clock import Millis
+from fanq.core.errors import ApiError
+from fanq.core.ids import new_uuid
+from fanq.queues import errors, limits, sending
+from fanq.queues.api import SQS
+from fanq.queues.batches import Failed, Failures, check_entries
+from fanq.queues.lifecycle import sequence_number
+from fanq.queues.message import Message
+from fanq.queues.message_attributes import checked_attributes, checked_trace_header
+from fanq.queues.queue import Queue
+from fanq.queues.service import Sqs
+from fanq.queues.store import Mark
+
+UserAttributes: TypeAlias = Annotated[Attributes, flattened("MessageAttribute")]
+SystemAttributes: TypeAlias = Annotated[Attributes, flattened("MessageSystemAttribute")]
+
+
+class Sendable(Shape):
+    message_body: str = ""
+    delay_seconds: int | None = None
+    message_attributes: UserAttributes | None = None
+    message_system_attributes: SystemAttributes | None = None
+    message_group_id: str | None = None
+    message_deduplication_id: str | None = None
+
+
+class SendMessageRequest(Sendable):
+    queue_url: str | None = None
+
+
+class SendMessageResult(Shape):
+    message_id: str
+    body_md5: str = field(name="MD5OfMessageBody")
+    attributes_md5: str | None = field(default=None, name="MD5OfMessageAttributes")
+    system_attributes_md5: str | None = field(default=None, name="MD5OfMessageSystemAttributes")
+    sequence_number: str | None = None
+
+
+class SendEntry(Sendable):
+    id: str = ""
+
+
+class SendMessageBatchRequest(Shape):
+    queue_url: str | None = None
+    entries: Annotated[list[SendEntry], flattened("SendMessageBatchRequestEntry")] = []
+
+
+class SentEntry(SendMessageResult):
+    id: str = ""
+
+
+class SendMessageBatchResult(Shape):
+    successful: Annotated[list[SentEntry], flattened("SendMessageBatchResultEntry")] = []
+    failed: Failures = []
+
+
+@SQS.action(inline=True)
+async def send_message(sqs: Sqs, call: Call, request: SendMessageRequest) -> SendMessageResult:
+    url = request.queue_url
+    queue = sqs.directory.known(call, url) or await sqs.directory.find(call, url, "SendMessage")
+    message = _message(queue, call, request, sqs.clock.now())
+    if message.size > queue.maximum_message_size:
+        raise sending.too_large(queue)
+    marks = await sqs.send(call, queue, (message,))
+    result = SendMessageResult(message.id, message.body_md5)
+    if marks or request.message_attributes or request.message_system_attributes:
+        _complete(result, request, marks[0] if marks else None)
+    return result
+
+
+@SQS.action(inline=True)
+async def send_message_batch(
+    sqs: Sqs, call: Call, request: SendMessageBatchRequest
+) -> SendMessageBatchResult:
+    url = request.queue_url
+    queue = sqs.directory.known(call, url) or await sqs.directory.find(call, url, "SendMessage")
+    check_entries("SendMessageBatch", request.entries)
+    if queue.fifo:
+        _check_fifo_entries(queue, request.entries)
+    now = sqs.clock.now()
+    messages: list[Message] = []
+    accepted: list[SendEntry] = []
+    result = SendMessageBatchResult()
+    size = 0
+    for entry in request.entries:
+        try:
+            message = _message(queue, call, entry, now)
+            if message.size > queue.maximum_message_size:
+                raise sending.too_large(queue, "cannot be validated")
+        except ApiError as error:
+            result.failed.append(Failed.of(entry, error))
+            size += len(entry.message_body.encode()) + attributes_size(
+                entry.message_attributes or {}
+            )
+        else:
+            messages.append(message)
+            accepted.append(entry)
+            result.successful.append(SentEntry(message.id, message.body_md5, id=entry.id))
+            size += message.size
+    if size > limits.MESSAGE_BYTES:
+        raise errors.prefixed(
+            "BatchRequestTooLong",
+            f"Batch requests cannot be longer than {limits.MESSAGE_BYTES} bytes. "
+            f"You have sent {size} bytes.",
+        )
+    marks = await sqs.send(call, queue, messages)
+    for index, entry in enumerate(accepted):
+        if marks or entry.message_attributes or entry.message_system_attributes:
+            _complete(result.successful[index], entry, marks[index] if marks else None)
+    return result
+
+
+def _message(queue: Queue, call: Call, request: Sendable, now: Millis) -> Message:
+    body = request.message_body
+    data = body.encode()
+    sending.check_body(body, data)
+    size = len(data)
+    attributes = None
+    if request.message_attributes:
+        attributes = checked_attributes(request.message_attributes)
+        size += attributes_size(request.message_attributes)
+    group, deduplication_id = request.message_group_id, request.message_deduplication_id
+    if queue.fifo or group is not None or deduplication_id is not None:
+        sending.check_ordering(queue, group, deduplication_id)
+        if queue.fifo and deduplication_id is None:
+            deduplication_id = sending.content_deduplication_id(data)
+    delay = request.delay_seconds
+    system = request.message_system_attributes
+    return Message(
+        new_uuid(),
+        body,
+        sending.md5_hex(data),
+        size,
+        call.caller.user_id,
+        now,
+        attributes,
+        group,
+        deduplication_id,
+        None if delay is None else sending.checked_delay(queue, delay),
+        checked_trace_header(system) if system else call.trace_header,
+    )
+
+
+def _check_fifo_entries(queue: Queue, entries: list[SendEntry]) -> None:
+    """A missing group or deduplication id fails the whole batch."""
+    for entry in entries:
+        if entry.message_group_id is None:
+            raise errors.invalid_parameter(errors.missing_parameter("MessageGroupId").message)
+        if entry.message_deduplication_id is None and not queue.content_based_deduplication:
+            raise sending.no_deduplication_id()
+
+
+def _complete(result: SendMessageResult, request: Sendable, mark: Mark | None) -> None:
+    # Clients compare these digests with what they sent, so numbers count untrimmed.
+    if request.message_attributes:
+        result.attributes_md5 = attributes_md5(request.message_attributes)
+    if request.message_system_attributes:
+        result.system_attributes_md5 = attributes_md5(request.message_system_attributes)
+    if mark:
+        result.message_id = mark.value
+        result.sequence_number = sequence_number(mark.sequence)

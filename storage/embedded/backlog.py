@@ -1,0 +1,183 @@
+"""One queue's messages, indexed so that no step's work grows with their number."""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from heapq import heapify, heappop, heappush
+from itertools import islice, takewhile
+
+from fanq.core.clock import NEVER, SECOND, Clock, Millis, Timer
+from fanq.queues import lifecycle
+from fanq.queues.queue import Queue
+from fanq.storage.embedded.fifo import FifoOrder
+from fanq.storage.embedded.slot import DELAYED, GONE, IN_FLIGHT, READY, Slot
+from fanq.storage.embedded.standard import StandardOrder
+from fanq.storage.embedded.timeline import Timeline
+
+SLOTS_PER_TURN = 2000
+"""How many slots one turn of the event loop may expire, reveal or free."""
+
+
+class Backlog:
+    def __init__(self, queue: Queue, clock: Clock, on_due: Callable[["Backlog"], None]) -> None:
+        self.queue = queue
+        self.slots: dict[int, Slot] = {}
+        self.order = FifoOrder() if queue.fifo else StandardOrder()
+        self.in_flight = 0
+        self.delayed = 0
+        self.blocks = 0
+        self.next_deadline = NEVER
+        """Nothing expires or becomes visible before this."""
+        self._hidden = Timeline()
+        self._arrivals: deque[Slot] = deque()
+        """In order of sequence. Slots that are gone stay until they reach the head."""
+        self._latest_sent_at: Millis = 0
+        self._sent_earlier: list[tuple[Millis, int, Slot]] = []
+        """A heap of slots that expire before their turn in `_arrivals`, as dead letters do."""
+        self._clock = clock
+        self._on_due = on_due
+        self._timer: Timer | None = None
+
+    def add(self, slots: Iterable[Slot], now: Millis) -> None:
+        for slot in slots:
+            if slot.sent_at < self._latest_sent_at and self.slots:
+                heappush(self._sent_earlier, (slot.sent_at, slot.sequence, slot))
+                self._wake_by(lifecycle.expires_at(self.queue, slot.sent_at))
+            else:
+                self._latest_sent_at = slot.sent_at
+                if not self.slots:
+                    self._wake_by(lifecycle.expires_at(self.queue, slot.sent_at))
+            self.slots[slot.sequence] = slot
+            self._arrivals.append(slot)
+            self.blocks += slot.blocks
+            if slot.visible_at > now:
+                self._hide(slot)
+            else:
+                slot.state = READY
+            self.order.add(slot, self.in_flight, now)
+
+    def take(self, count: int, visible_at: Millis, now: Millis) -> list[Slot]:
+        """Put the next slots in flight. The caller counts the receive, or drops them."""
+        slots = self.order.take(count, self.in_flight, now)
+        if slots:
+            self.in_flight += len(slots)
+            bucket = self._hidden.bucket(visible_at)
+            for slot in slots:
+                slot.visible_at = visible_at
+                bucket[slot.sequence] = slot
+            if visible_at < self.next_deadline:
+                self._wake_by(visible_at)
+        return slots
+
+    def reschedule(self, slot: Slot, visible_at: Millis, now: Millis) -> None:
+        was = slot.state
+        if was != READY:
+            self._hidden.discard(slot)
+            self._count_hidden(was, -1)
+        slot.visible_at = visible_at
+        if visible_at > now:
+            self._hide(slot)
+        else:
+            slot.state = READY
+        if slot.state != was:
+            self.order.moved(slot, was, self.in_flight, now)
+
+    def drop(self, slots: Iterable[Slot], now: Millis) -> None:
+        for slot in slots:
+            was, slot.state, slot.message = slot.state, GONE, None
+            del self.slots[slot.sequence]
+            self.blocks -= slot.blocks
+            if was == IN_FLIGHT:
+                self._hidden.discard(slot)
+                self.in_flight -= 1
+            elif was == DELAYED:
+                self._hidden.discard(slot)
+                self.delayed -= 1
+            if was == READY or slot.group is not None or self.queue.fifo:
+                self.order.moved(slot, was, self.in_flight, now)
+        arrivals, earlier = self._arrivals, self._sent_earlier
+        while arrivals and arrivals[0].state == GONE:
+            arrivals.popleft()
+        while earlier and earlier[0][2].state == GONE:
+            heappop(earlier)
+        if len(arrivals) + len(earlier) > 4 * len(self.slots) + 1024:
+            self._arrivals = deque(self.slots.values())
+            self._sent_earlier = [item for item in earlier if item[2].state != GONE]
+            heapify(self._sent_earlier)
+
+    def catch_up(self, now: Millis) -> list[Slot]:
+        """Do one turn's share of what is due, and return the slots that expired."""
+        expired: list[Slot] = []
+        while len(expired) < SLOTS_PER_TURN and (slot := self._first_to_expire()):
+            if lifecycle.expires_at(self.queue, slot.sent_at) > now:
+                break
+            self.drop([slot], now)
+            expired.append(slot)
+        for slot in self._hidden.pop_due(now, SLOTS_PER_TURN):
+            was, slot.state = slot.state, READY
+            self._count_hidden(was, -1)
+            self.order.moved(slot, was, self.in_flight, now)
+        self._plan_next_deadline()
+        return expired
+
+    def redefine(self, queue: Queue, now: Millis) -> None:
+        """Take in changed settings, of which retention and a FIFO delay reach back."""
+        old, self.queue = self.queue, queue
+        if queue.fifo and queue.delay != old.delay:
+            since = now - max(queue.delay, old.delay) * SECOND
+            recent = list(takewhile(lambda slot: slot.sent_at >= since, reversed(self._arrivals)))
+            for slot in reversed(recent):
+                if slot.state != GONE and not slot.receive_count:
+                    visible_at = lifecycle.first_visible_at(queue, slot.sent_at, None)
+                    self.reschedule(slot, visible_at, now)
+        self._plan_next_deadline()
+
+    def after(self, sequence: int) -> Iterator[Slot]:
+        start = bisect_right(self._arrivals, sequence, key=lambda slot: slot.sequence)
+        return (slot for slot in islice(self._arrivals, start, None) if slot.state != GONE)
+
+    def dismantle(self) -> Iterator[None]:
+        """Free the slots a turn's share at a time, since a million at once would stall."""
+        self.stop()
+        del self.order, self._hidden, self._sent_earlier
+        while self._arrivals:
+            for _ in range(min(SLOTS_PER_TURN, len(self._arrivals))):
+                self.slots.pop(self._arrivals.pop().sequence, None)
+            yield
+
+    def stop(self) -> None:
+        self.next_deadline = NEVER
+        if self._timer:
+            self._timer.cancel()
+
+    def _hide(self, slot: Slot) -> None:
+        slot.state = IN_FLIGHT if slot.receive_count else DELAYED
+        self._count_hidden(slot.state, +1)
+        self._hidden.bucket(slot.visible_at)[slot.sequence] = slot
+        self._wake_by(slot.visible_at)
+
+    def _count_hidden(self, state: int, change: int) -> None:
+        if state == IN_FLIGHT:
+            self.in_flight += change
+        else:
+            self.delayed += change
+
+    def _first_to_expire(self) -> Slot | None:
+        if not self._arrivals:
+            return None
+        head = self._arrivals[0]
+        if self._sent_earlier and self._sent_earlier[0][0] < head.sent_at:
+            return self._sent_earlier[0][2]
+        return head
+
+    def _plan_next_deadline(self) -> None:
+        self.stop()
+        first = self._first_to_expire()
+        expiry = lifecycle.expires_at(self.queue, first.sent_at) if first else NEVER
+        self._wake_by(min(expiry, self._hidden.first_time()))
+
+    def _wake_by(self, deadline: Millis) -> None:
+        if deadline < self.next_deadline:
+            self.stop()
+            self.next_deadline = deadline
+            self._timer = self._clock.call_at(deadline, lambda: self._on_due(self))

@@ -1,0 +1,44 @@
+"""The changes that a row of the journal holds. Tags and field order are part of the format.
+
+Each states a result and not a difference, so replaying it over a newer page does no harm.
+"""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from fanq.core.clock import Millis
+from fanq.queues.store import Mark
+from fanq.storage.embedded.slot import Slot
+
+
+class Added(Struct, array_like=True, tag=1, gc=False):
+    queue_id: int
+    slots: list[Slot]
+
+
+class Leased(Struct, array_like=True, tag=2, gc=False):
+    queue_id: int
+    leases: list[tuple[int, Millis, int, Millis]]
+    """Sequence, visible at, receive count, first received at."""
+
+
+class Removed(Struct, array_like=True, tag=3, gc=False):
+    queue_id: int
+    sequences: list[int]
+
+
+class Marked(Struct, array_like=True, tag=4, gc=False):
+    marks: list[Mark]
+
+
+class Cleared(Struct, array_like=True, tag=5, gc=False):
+    owner: int
+
+
+Change: TypeAlias = Added | Leased | Removed | Marked | Cleared
+
+
+class Commit(Struct, array_like=True, gc=False):
+    last_sequence: int
+    changes: list[Change]

@@ -1,0 +1,137 @@
+"""The SQLite file: its lock, format, key and transactions."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from fanq.core.errors import SetupError, StoreUnavailable
+from fanq.storage.cipher import KEY_BYTES, Cipher
+from fanq.storage.key_file import read_key, sync_folder
+
+FORMAT = 1
+"""Kept in `PRAGMA user_version`."""
+
+_SCHEMA = (
+    # The wrapped data key, the catalog's version, and the last sequence as of a checkpoint.
+    "CREATE TABLE meta (name TEXT PRIMARY KEY, value)",
+    """CREATE TABLE catalog (
+        kind TEXT, key TEXT, id INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (kind, key))""",
+    "CREATE TABLE journal (id INTEGER PRIMARY KEY, changes BLOB NOT NULL)",
+    # A page is two rows, so that a start reads no bodies and a receive rewrites none.
+    "CREATE TABLE page_slots (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
+    "CREATE TABLE page_messages (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
+    "CREATE TABLE marks (owner INTEGER NOT NULL, expires_at INTEGER NOT NULL, data BLOB NOT NULL)",
+    "CREATE INDEX marks_by_owner ON marks (owner)",
+    "CREATE INDEX marks_by_expiry ON marks (expires_at)",
+    """CREATE TABLE records (
+        shelf TEXT, key TEXT, expires_at INTEGER NOT NULL, value BLOB NOT NULL,
+        PRIMARY KEY (shelf, key))""",
+    "CREATE INDEX records_by_expiry ON records (expires_at)",
+)
+
+
+class Database:
+    cipher: Cipher
+
+    def __init__(self, location: Path | str, resources: ExitStack) -> None:
+        self.connection = sqlite3.connect(location, isolation_level=None)
+        self._resources = resources
+        resources.callback(self.connection.close)
+
+    @classmethod
+    def in_memory(cls) -> Self:
+        database = cls(":memory:", ExitStack())
+        database._create(os.urandom(KEY_BYTES))
+        return database
+
+    @classmethod
+    def in_folder(cls, folder: Path, key_file: Path | None) -> Self:
+        try:
+            with ExitStack() as resources:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                _lock(folder, resources)
+                path = folder / "fanq.db"
+                os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
+                database = cls(path, resources)
+                database._open(folder, key_file or folder / "fanq.key")
+                database._resources = resources.pop_all()
+                return database
+        except (OSError, sqlite3.Error, StoreUnavailable) as error:
+            raise SetupError(f"Cannot open the store in {folder}: {error}") from None
+
+    def _open(self, folder: Path, key_file: Path) -> None:
+        execute = self.connection.execute
+        # Set before the first read, this keeps the WAL's index in memory and saves file locks.
+        execute("PRAGMA locking_mode = EXCLUSIVE")
+        [found] = execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise SetupError(
+                f"The store in {folder} has format {found}, and this fanq reads format {FORMAT}. "
+                "Upgrade fanq."
+            )
+        master_key = read_key(key_file, create=not found)
+        execute("PRAGMA journal_mode = WAL")
+        execute("PRAGMA synchronous = FULL")
+        execute("PRAGMA fullfsync = ON")  # macOS flushes the drive's cache only when asked
+        execute("PRAGMA secure_delete = OFF")  # what is deleted was encrypted
+        execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+        if found:
+            self.cipher = Cipher.unwrap(self.meta("key"), master_key)
+        else:
+            self._create(master_key)
+            sync_folder(folder)
+            sync_folder(folder.absolute().parent)
+
+    def _create(self, master_key: bytes) -> None:
+        self.cipher = Cipher(os.urandom(KEY_BYTES))
+        with self.transaction() as connection:
+            for statement in _SCHEMA:
+                connection.execute(statement)
+            self.set_meta("key", self.cipher.wrap(master_key))
+            self.set_meta("catalog_version", 0)
+            self.set_meta("sequence", 0)
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def meta(self, name: str) -> Any:
+        return self.rows("SELECT value FROM meta WHERE name = ?", name)[0][0]
+
+    def set_meta(self, name: str, value: int | bytes) -> None:
+        self.connection.execute("REPLACE INTO meta VALUES (?, ?)", (name, value))
+
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        try:
+            return self.connection.execute(query, parameters).fetchall()
+        except sqlite3.OperationalError as error:
+            raise StoreUnavailable(f"The store cannot be read: {error}.") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Synced when the block ends, or else undone."""
+        try:
+            with self.connection:
+                self.connection.execute("BEGIN")
+                yield self.connection
+        except sqlite3.OperationalError as error:
+            # On a full disk, an emptied WAL is room that the next commit can use again.
+            with suppress(sqlite3.Error):
+                self.connection.execute("PRAGMA wal_checkpoint")
+            raise StoreUnavailable(f"The store cannot be written: {error}.") from error
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+def _lock(folder: Path, resources: ExitStack) -> None:
+    """The kernel drops this lock with the process, so a crash leaves nothing to clean up."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    resources.callback(os.close, descriptor)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise SetupError(
+            f"Another fanq is using {folder}. Stop it, or choose another --data-dir."
+        ) from None

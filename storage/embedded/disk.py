@@ -1,0 +1,114 @@
+"""Keeps the file in step with memory: commits, checkpoints, and starting over after a failure."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from time import perf_counter
+
+import structlog
+
+from fanq.core.clock import Clock
+from fanq.core.errors import StoreUnavailable
+from fanq.storage.embedded.commit import GroupCommit
+from fanq.storage.embedded.database import Database
+from fanq.storage.embedded.journal import Journal
+from fanq.storage.embedded.records import EmbeddedRecords
+from fanq.storage.embedded.state import State
+from fanq.storage.options import StoreOptions
+
+log = structlog.get_logger()
+
+_CHECKPOINT_BYTES_PER_TURN = 512 * 1024
+
+
+class Disk:
+    def __init__(
+        self,
+        database: Database,
+        clock: Clock,
+        options: StoreOptions,
+        state: State,
+        durable: bool,
+        reloaded: Callable[[], None],
+    ) -> None:
+        self._database = database
+        self._clock = clock
+        self._state = state
+        self._durable = durable
+        self._reloaded = reloaded
+        self._loop = asyncio.get_running_loop()
+        self.commit = GroupCommit(database, options, self._write, self._fail)
+        self.records = EmbeddedRecords(database, self.commit, clock)
+        self._checkpoint: Iterator[int] | None = None
+        self._bytes_at_last_step = 0
+        self._later: asyncio.Handle | None = None
+        self._load_seconds = 0.0
+        self._load()
+
+    def stop(self) -> None:
+        self.commit.flush()
+        self.records.stop()
+        if self._later:
+            self._later.cancel()
+
+    def _load(self) -> None:
+        if self._durable:
+            started = perf_counter()
+            self._state.load(Journal(self._database), self.commit.schedule)
+            self._load_seconds = perf_counter() - started
+
+    def _write(self) -> None:
+        if self.records.staged:
+            self.records.write_staged()
+        journal = self._state.journal
+        if journal and journal.staged:
+            journal.write_staged(self._state.last_sequence)
+            if self._later is None and journal.needs_checkpoint():
+                self._later = self._loop.call_soon(self._continue_checkpoint, journal)
+
+    def _continue_checkpoint(self, journal: Journal) -> None:
+        self.commit.flush()
+        if journal is not self._state.journal:
+            return  # that commit failed
+        if self._checkpoint is None:
+            self._checkpoint = journal.checkpoint(self._state.last_sequence, self._clock.now())
+            self._bytes_at_last_step = journal.written_bytes
+        # A checkpoint has to outrun the journal, however large the messages are.
+        grown = journal.written_bytes - self._bytes_at_last_step
+        room = max(_CHECKPOINT_BYTES_PER_TURN, 3 * grown)
+        try:
+            with self._database.transaction():
+                for done in self._checkpoint:
+                    room -= done
+                    if room <= 0:
+                        break
+                else:
+                    self._checkpoint = self._later = None
+                    return
+        except Exception as error:
+            self._fail(error)
+            return
+        self._bytes_at_last_step = journal.written_bytes
+        self._later = self._loop.call_soon(self._continue_checkpoint, journal)
+
+    def _fail(self, error: Exception) -> None:
+        """Memory is ahead of the disk, so forget it and read the disk again."""
+        log.error("commit failed", reason=str(error))
+        self.records.staged = []
+        if not self._durable or self._state.failure:
+            return
+        if self._later:
+            self._later.cancel()
+        self._checkpoint = None
+        self._state.discard(str(error))
+        # Calls are refused meanwhile, so that a full disk does not keep the loop reloading.
+        self._later = self._loop.call_later(2 * self._load_seconds, self._recover)
+
+    def _recover(self) -> None:
+        self._later = None
+        try:
+            self._load()
+        except (StoreUnavailable, self._database.connection.Error) as error:
+            log.error("store cannot be read", reason=str(error))
+            self._later = self._loop.call_later(1, self._recover)
+        else:
+            self._reloaded()

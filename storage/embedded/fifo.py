@@ -1,0 +1,95 @@
+"""Which messages a lease takes from a FIFO queue.
+
+A group is free while its head is visible. A lease takes from a free group's head up to the first
+message that is not visible, then goes on to the next group. A freed group joins at the back.
+"""
+
+import heapq
+from collections import OrderedDict, deque
+
+from fanq.core.clock import Millis
+from fanq.queues.store import Counts
+from fanq.storage.embedded.slot import GONE, IN_FLIGHT, READY, Slot
+
+
+class Group:
+    __slots__ = ("in_flight", "name", "size", "slots")
+
+    def __init__(self, name: str | None) -> None:
+        self.name = name
+        self.slots: deque[Slot] = deque()
+        """Slots that are gone stay until they reach the head."""
+        self.size = 0
+        self.in_flight = 0
+
+
+class FifoOrder:
+    __slots__ = ("_free", "_groups", "_groups_in_flight")
+
+    def __init__(self) -> None:
+        self._groups: dict[str | None, Group] = {}
+        self._free: OrderedDict[Group, None] = OrderedDict()
+        self._groups_in_flight = 0
+
+    def has_visible(self) -> bool:
+        return bool(self._free)
+
+    def add(self, slot: Slot, in_flight: int, now: Millis) -> None:
+        group = self._groups.get(slot.group)
+        if group is None:
+            group = self._groups[slot.group] = Group(slot.group)
+            if slot.state == READY:
+                self._free[group] = None
+        slot.group = group.name  # one string for the whole group
+        group.slots.append(slot)
+        group.size += 1
+        if slot.state == IN_FLIGHT:
+            self._count_in_flight(group, +1)
+
+    def take(self, count: int, in_flight: int, now: Millis) -> list[Slot]:
+        taken: list[Slot] = []
+        while self._free and (before := len(taken)) < count:
+            group = self._free.popitem(last=False)[0]
+            for slot in group.slots:
+                if slot.state == READY:
+                    slot.state = IN_FLIGHT
+                    taken.append(slot)
+                    if len(taken) == count:
+                        break
+                elif slot.state != GONE:
+                    break
+            self._count_in_flight(group, len(taken) - before)
+        return taken
+
+    def moved(self, slot: Slot, was: int, in_flight: int, now: Millis) -> None:
+        """The slot left the state `was`, otherwise than by `take`."""
+        group = self._groups[slot.group]
+        slots = group.slots
+        if was == IN_FLIGHT:
+            self._count_in_flight(group, -1)
+        if slot.state == GONE:
+            group.size -= 1
+            if not group.size:
+                del self._groups[slot.group]
+                self._free.pop(group, None)
+                return
+            while slots[0].state == GONE:
+                slots.popleft()
+        if slots[0].state == READY:
+            self._free[group] = None
+        else:
+            self._free.pop(group, None)
+
+    def describe(self, counts: Counts) -> None:
+        counts.groups_in_flight = self._groups_in_flight
+
+    def groups(self, after: str, limit: int) -> list[Group]:
+        names = heapq.nsmallest(limit, (name for name in self._groups if name and name > after))
+        return [self._groups[name] for name in names]
+
+    def _count_in_flight(self, group: Group, change: int) -> None:
+        if not group.in_flight:
+            self._groups_in_flight += 1
+        group.in_flight += change
+        if not group.in_flight:
+            self._groups_in_flight -= 1

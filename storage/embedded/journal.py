@@ -1,0 +1,207 @@
+"""The journal: one encrypted row for each commit, whatever the number of messages in it.
+
+Most messages are deleted before the journal has grown far, and never cost more than that. A
+checkpoint settles the others in pages, and then drops the rows that it has covered. The state of
+the store is its pages with the journal replayed over them.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import msgpack
+
+from fanq.core.clock import Millis
+from fanq.queues.store import Mark
+from fanq.storage.embedded.changes import Added, Change, Cleared, Commit, Leased, Marked, Removed
+from fanq.storage.embedded.database import Database
+from fanq.storage.embedded.pages import PAGE_BLOCKS, Pages
+from fanq.storage.embedded.slot import BLOCK_BYTES, GONE, Slot
+
+CHECKPOINT_BYTES = 16 * 2**20
+_CHECKPOINT_PAGES = 2048
+"""Deletes make a short journal but leave much to reclaim, so outdated pages count too."""
+_MARKS_PER_ROW = 512
+_ROWS_PER_DELETE = 8
+
+_encode = msgpack.Encoder().encode
+_decode_commit = msgpack.Decoder(Commit).decode
+_decode_marks = msgpack.Decoder(list[Mark]).decode
+
+
+class Recovered(NamedTuple):
+    slots: dict[int, dict[int, Slot]]
+    """By queue id and sequence."""
+    marks: dict[int, list[Mark]]
+    last_sequence: int
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.pages = Pages(database)
+        self.staged: list[Change] = []
+        """Written by the next commit."""
+        self.written_bytes = 0
+        """Since the last checkpoint began."""
+        self._last_row = 0
+        self._unsettled: defaultdict[int, deque[Slot]] = defaultdict(deque)
+        self._unsettled_marks: defaultdict[int, list[Mark]] = defaultdict(list)
+        self._cleared: list[int] = []
+
+    def added(self, queue_id: int, slots: list[Slot]) -> None:
+        self.staged.append(Added(queue_id, slots))
+        self._unsettled[queue_id] += slots
+
+    def leased(self, queue_id: int, slots: list[Slot]) -> None:
+        leases = []
+        for slot in slots:
+            leases.append(
+                (slot.sequence, slot.visible_at, slot.receive_count, slot.first_received_at)
+            )
+            if slot.page:
+                self.pages.outdated.add(slot.page)
+        self.staged.append(Leased(queue_id, leases))
+
+    def removed(self, queue_id: int, slots: list[Slot]) -> None:
+        sequences = []
+        for slot in slots:
+            sequences.append(slot.sequence)
+            if slot.page:
+                self.pages.outdated.add(slot.page)
+        self.staged.append(Removed(queue_id, sequences))
+
+    def marked(self, marks: list[Mark]) -> None:
+        self.staged.append(Marked(marks))
+        for mark in marks:
+            self._unsettled_marks[mark.owner].append(mark)
+
+    def cleared(self, owner: int) -> None:
+        self.staged.append(Cleared(owner))
+        self._cleared.append(owner)
+        self._abandon(owner)
+
+    def write_staged(self, last_sequence: int) -> None:
+        row = self._database.cipher.seal(_encode(Commit(last_sequence, self.staged)))
+        self.staged = []
+        self._last_row += 1
+        self.written_bytes += len(row)
+        execute = self._database.connection.execute
+        execute("INSERT INTO journal VALUES (?, ?)", (self._last_row, row))
+        while self._cleared:
+            execute("DELETE FROM marks WHERE owner = ?", (self._cleared.pop(),))
+
+    def recover(self, now: Millis) -> Recovered:
+        execute, open_row = self._database.connection.execute, self._database.cipher.open
+        queues: defaultdict[int, dict[int, Slot]] = defaultdict(dict)
+        marks: defaultdict[int, list[Mark]] = defaultdict(list)
+        for page in self.pages.load():
+            queues[page.queue_id].update({slot.sequence: slot for slot in page.slots})
+        query = "SELECT owner, data FROM marks WHERE +expires_at > ? ORDER BY rowid"
+        for owner, data in execute(query, (now,)):
+            marks[owner] += _decode_marks(open_row(data))
+        last_sequence = self._database.meta("sequence")
+        for self._last_row, row in execute("SELECT id, changes FROM journal ORDER BY id"):
+            commit = _decode_commit(open_row(row))
+            self.written_bytes += len(row)
+            last_sequence = max(last_sequence, commit.last_sequence)
+            for change in commit.changes:
+                self._replay(change, queues, marks)
+        self.staged = []
+        return Recovered(queues, marks, last_sequence)
+
+    def _replay(
+        self, change: Change, queues: dict[int, dict[int, Slot]], marks: dict[int, list[Mark]]
+    ) -> None:
+        match change:
+            case Added(queue_id, slots):
+                queue = queues[queue_id]
+                unsettled = [
+                    slot for slot in slots if queue.setdefault(slot.sequence, slot) is slot
+                ]
+                self.added(queue_id, unsettled)
+            case Leased(queue_id, leases):
+                for sequence, *lease in leases:
+                    if slot := queues[queue_id].get(sequence):
+                        slot.visible_at, slot.receive_count, slot.first_received_at = lease
+                        self.leased(queue_id, [slot])
+            case Removed(queue_id, sequences):
+                for sequence in sequences:
+                    if slot := queues[queue_id].pop(sequence, None):
+                        slot.state, slot.message = GONE, None
+                        self.removed(queue_id, [slot])
+            case Marked(made):
+                for mark in made:
+                    marks[mark.owner].append(mark)
+                self.marked(made)
+            case Cleared(owner):
+                queues.pop(owner, None)
+                marks.pop(owner, None)
+                self._abandon(owner)
+
+    def _abandon(self, owner: int) -> None:
+        self._unsettled.pop(owner, None)
+        self._unsettled_marks.pop(owner, None)
+        self.pages.abandon(owner)
+
+    def needs_checkpoint(self) -> bool:
+        return (
+            self.written_bytes >= CHECKPOINT_BYTES or len(self.pages.outdated) >= _CHECKPOINT_PAGES
+        )
+
+    def checkpoint(self, last_sequence: int, now: Millis) -> Iterator[int]:
+        """Settle all that the journal holds now, yielding the bytes of each piece of work.
+
+        The caller resumes this only within a transaction and with nothing staged. It may stop
+        anywhere: rows are dropped last, and oldest first.
+        """
+        execute = self._database.connection.execute
+        through_row, self.written_bytes = self._last_row, 0
+        outdated, self.pages.outdated = self.pages.outdated, set()
+        for page_id in sorted(outdated):
+            yield self.pages.update(page_id) * BLOCK_BYTES
+        for queue_id in list(self._unsettled):
+            yield from self._settle_slots(queue_id, last_sequence)
+        for owner in list(self._unsettled_marks):
+            yield from self._settle_marks(owner)
+        self._database.set_meta("sequence", last_sequence)
+        expired = "SELECT rowid FROM marks WHERE expires_at <= ? LIMIT ?"
+        while execute(
+            f"DELETE FROM marks WHERE rowid IN ({expired})", (now, _ROWS_PER_DELETE)
+        ).rowcount:
+            yield _ROWS_PER_DELETE * PAGE_BLOCKS * BLOCK_BYTES
+        covered = "SELECT id, length(changes) FROM journal WHERE id <= ? ORDER BY id LIMIT ?"
+        while rows := self._database.rows(covered, through_row, _ROWS_PER_DELETE):
+            execute("DELETE FROM journal WHERE id <= ?", (rows[-1][0],))
+            yield sum(size for _, size in rows) // 4  # dropping is cheaper than writing
+
+    def _settle_slots(self, queue_id: int, through: int) -> Iterator[int]:
+        while (slots := self._unsettled.get(queue_id)) and slots[0].sequence <= through:
+            page, blocks, passed = [], 0, 0
+            while slots and slots[0].sequence <= through and max(blocks, passed // 8) < PAGE_BLOCKS:
+                slot = slots.popleft()
+                passed += 1
+                if slot.state != GONE:
+                    page.append(slot)
+                    blocks += slot.blocks
+            if page:
+                self.pages.create(queue_id, page)
+            if not slots:
+                del self._unsettled[queue_id]
+            yield blocks * BLOCK_BYTES + passed * 16
+
+    def _settle_marks(self, owner: int) -> Iterator[int]:
+        marks = self._unsettled_marks.get(owner, [])
+        for _ in range(0, len(marks), _MARKS_PER_ROW):
+            if self._unsettled_marks.get(owner) is not marks:
+                return  # cleared meanwhile
+            some = marks[:_MARKS_PER_ROW]
+            del marks[:_MARKS_PER_ROW]
+            data = self._database.cipher.seal(_encode(some))
+            expiry = max(mark.expires_at for mark in some)
+            self._database.connection.execute(
+                "INSERT INTO marks VALUES (?, ?, ?)", (owner, expiry, data)
+            )
+            if not marks:
+                del self._unsettled_marks[owner]
+            yield len(data)

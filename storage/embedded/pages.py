@@ -1,0 +1,122 @@
+"""Pages: runs of one queue's messages, kept on disk and read back when they are leased."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct, msgpack
+
+from fanq.queues.message import Message
+from fanq.storage.embedded.database import Database
+from fanq.storage.embedded.slot import BLOCK_BYTES, GONE, Slot
+
+PAGE_BLOCKS = 32 * 1024 // BLOCK_BYTES
+_CACHED_BLOCKS = 8 * 2**20 // BLOCK_BYTES
+
+
+class Page(Struct, array_like=True, eq=False):
+    """Stored as it stands in `page_slots`."""
+
+    id: int
+    queue_id: int
+    blocks: int
+    """The size of the page's row of messages, those that are gone included."""
+    slots: list[Slot]
+
+
+_encode = msgpack.Encoder().encode
+_decode_page = msgpack.Decoder(Page).decode
+_decode_messages = msgpack.Decoder(dict[int, Message]).decode
+
+
+class Pages:
+    """Whatever writes here runs in a transaction, with memory no further than the journal."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._pages: dict[int, Page] = {}
+        self._by_queue: defaultdict[int, set[int]] = defaultdict(set)
+        self._last_id = 0
+        self._cache: OrderedDict[int, tuple[dict[int, Message], int]] = OrderedDict()
+        self._cached_blocks = 0
+        self.outdated: set[int] = set()
+        """Pages whose slots have changed since they were written."""
+
+    def load(self) -> Iterator[Page]:
+        rows = self._database.connection.execute("SELECT data FROM page_slots ORDER BY id")
+        for (data,) in rows:
+            page = _decode_page(self._database.cipher.open(data))
+            self._register(page)
+            yield page
+
+    def message(self, slot: Slot) -> Message:
+        return self._messages(self._pages[slot.page])[slot.sequence]
+
+    def abandon(self, queue_id: int) -> None:
+        """The queue was emptied: its pages go with the next checkpoint."""
+        self.outdated |= self._by_queue.pop(queue_id, set())
+
+    def create(self, queue_id: int, slots: list[Slot]) -> None:
+        """Write the slots' messages to a new page, and let memory go of them."""
+        page = Page(self._last_id + 1, queue_id, 0, slots)
+        self._write_messages(page, {slot.sequence: slot.message for slot in slots})
+        for slot in slots:
+            slot.message = None
+        self._register(page)
+        self._write("page_slots", page.id, page)
+
+    def update(self, page_id: int) -> int:
+        """Bring a page up to date, and return the blocks that it held."""
+        page = self._pages.get(page_id)
+        if page is None:
+            return 0
+        blocks = page.blocks
+        owned = self._by_queue.get(page.queue_id, set())
+        page.slots = [slot for slot in page.slots if slot.state != GONE]
+        if page_id not in owned or not page.slots:
+            for table in ("page_slots", "page_messages"):
+                self._database.connection.execute(f"DELETE FROM {table} WHERE id = ?", (page_id,))
+            del self._pages[page_id]
+            owned.discard(page_id)
+            self._uncache(page_id)
+            return blocks
+        # A straggler must not keep a whole page of deleted bodies on disk.
+        if sum(slot.blocks for slot in page.slots) * 4 < page.blocks:
+            messages = self._messages(page)
+            self._write_messages(page, {s.sequence: messages[s.sequence] for s in page.slots})
+        self._write("page_slots", page.id, page)
+        return blocks
+
+    def _register(self, page: Page) -> None:
+        self._pages[page.id] = page
+        self._by_queue[page.queue_id].add(page.id)
+        self._last_id = page.id
+        sent_at = 0
+        for slot in page.slots:
+            # Equal integers become one object, which saves a quarter of a slot's memory.
+            slot.page = page.id
+            if slot.sent_at == sent_at:
+                slot.sent_at = sent_at
+            sent_at = slot.sent_at
+
+    def _write_messages(self, page: Page, messages: object) -> None:
+        page.blocks = sum(slot.blocks for slot in page.slots)
+        self._write("page_messages", page.id, messages)
+
+    def _write(self, table: str, page_id: int, value: object) -> None:
+        data = self._database.cipher.seal(_encode(value))
+        self._database.connection.execute(f"REPLACE INTO {table} VALUES (?, ?)", (page_id, data))
+
+    def _messages(self, page: Page) -> dict[int, Message]:
+        if cached := self._cache.get(page.id):
+            return cached[0]
+        [(data,)] = self._database.rows("SELECT data FROM page_messages WHERE id = ?", page.id)
+        messages = _decode_messages(self._database.cipher.open(data))
+        while self._cached_blocks > _CACHED_BLOCKS:
+            self._uncache(next(iter(self._cache)))
+        self._cache[page.id] = messages, page.blocks
+        self._cached_blocks += page.blocks
+        return messages
+
+    def _uncache(self, page_id: int) -> None:
+        if cached := self._cache.pop(page_id, None):
+            self._cached_blocks -= cached[1]

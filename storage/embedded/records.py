@@ -1,0 +1,121 @@
+"""The records port, on a table."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from fanq.core.clock import NEVER, SECOND, Clock, Millis, Timer
+from fanq.core.errors import StoreUnavailable
+from fanq.core.records import LAST_KEY, Record, ShelfSize
+from fanq.storage.cipher import OVERHEAD_BYTES
+from fanq.storage.embedded.commit import GroupCommit
+from fanq.storage.embedded.database import Database
+
+_DELETED_ROWS_PER_TURN = 500
+_DELETED_BYTES_PER_TURN = 4 * 2**20
+
+
+class EmbeddedRecords:
+    def __init__(self, database: Database, commit: GroupCommit, clock: Clock) -> None:
+        self._database = database
+        self._commit = commit
+        self._clock = clock
+        self._timer: Timer | None = None
+        self.staged: list[Record] = []
+        """Written by the next commit."""
+        self._sweep_by(self._first_expiry())
+
+    async def put(self, records: Sequence[Record]) -> None:
+        self.staged += records
+        await self._commit.synced()
+
+    async def get(self, shelf: str, key: str) -> Record | None:
+        found = await self.scan(shelf, key, key + "\1", limit=1)
+        return found[0] if found else None
+
+    async def scan(
+        self,
+        shelf: str,
+        start: str = "",
+        stop: str = LAST_KEY,
+        *,
+        limit: int,
+        reverse: bool = False,
+    ) -> list[Record]:
+        await self._written()
+        rows = self._database.rows(
+            f"""SELECT key, value, expires_at FROM records
+            WHERE shelf = ? AND key >= ? AND key < ? AND +expires_at > ?
+            ORDER BY key {"DESC" if reverse else "ASC"} LIMIT ?""",
+            *(shelf, start, stop, self._clock.now(), limit),
+        )
+        open_value = self._database.cipher.open
+        return [Record(shelf, key, open_value(value), expiry) for key, value, expiry in rows]
+
+    async def delete(self, shelf: str, start: str = "", stop: str = LAST_KEY) -> None:
+        await self._written()
+        while self._delete_some("shelf = ? AND key >= ? AND key < ?", shelf, start, stop):
+            await asyncio.sleep(0)
+
+    async def size(self, shelf: str) -> ShelfSize:
+        await self._written()
+        [(count, size)] = self._database.rows(
+            "SELECT count(*), total(length(value)) FROM records WHERE shelf=? AND +expires_at > ?",
+            *(shelf, self._clock.now()),
+        )
+        return ShelfSize(count, int(size) - count * OVERHEAD_BYTES)
+
+    async def shelves(self) -> list[str]:
+        await self._written()
+        query = "SELECT DISTINCT shelf FROM records WHERE +expires_at > ? ORDER BY shelf"
+        return [shelf for (shelf,) in self._database.rows(query, self._clock.now())]
+
+    def write_staged(self) -> None:
+        staged, self.staged = self.staged, []
+        seal = self._database.cipher.seal
+        self._database.connection.executemany(
+            "REPLACE INTO records VALUES (?, ?, ?, ?)",
+            ((r.shelf, r.key, r.expires_at, seal(r.value)) for r in staged),
+        )
+        self._sweep_by(min(record.expires_at for record in staged))
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    async def _written(self) -> None:
+        if self.staged:
+            await self._commit.synced()
+
+    def _delete_some(self, condition: str, *parameters: object) -> bool:
+        """Delete one turn's share of the rows, and say whether there may be more."""
+        rows = self._database.rows(
+            f"SELECT rowid, length(value) FROM records WHERE {condition} LIMIT ?",
+            *(*parameters, _DELETED_ROWS_PER_TURN),
+        )
+        room = _DELETED_BYTES_PER_TURN
+        with self._database.transaction() as connection:
+            for rowid, size in rows:
+                if room <= 0:
+                    return True
+                connection.execute("DELETE FROM records WHERE rowid = ?", (rowid,))
+                room -= size
+        return len(rows) == _DELETED_ROWS_PER_TURN
+
+    def _first_expiry(self) -> Millis:
+        return self._database.rows("SELECT min(expires_at) FROM records")[0][0] or NEVER
+
+    def _sweep_by(self, expiry: Millis) -> None:
+        when = expiry + SECOND  # late, so that one sweep finds many
+        if expiry < NEVER and (self._timer is None or when < self._timer.when):
+            self.stop()
+            self._timer = self._clock.call_at(when, self._sweep)
+
+    def _sweep(self) -> None:
+        self._timer = None
+        expiry = self._clock.now()  # if the disk fails, try again in a second
+        with suppress(StoreUnavailable):
+            self._delete_some("expires_at <= ?", expiry)
+            expiry = self._first_expiry()
+        self._sweep_by(expiry)

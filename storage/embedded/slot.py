@@ -1,0 +1,34 @@
+"""What memory holds for each message."""
+
+from typing import Final
+
+from msgspec import Struct
+
+from fanq.core.clock import Millis
+from fanq.queues.message import Message
+
+READY: Final = 0
+DELAYED: Final = 1
+IN_FLIGHT: Final = 2
+GONE: Final = 3
+
+BLOCK_BYTES: Final = 256
+
+
+class Slot(Struct, array_like=True, eq=False, gc=False):
+    """Ten fields fill an allocation of 96 bytes. Their order is part of the data format."""
+
+    sequence: int
+    sent_at: Millis
+    visible_at: Millis
+    group: str | None
+    blocks: int
+    """The message's size in blocks, since a small integer takes no memory of its own."""
+    message: Message | None
+    """None once the message is gone, or is only on disk."""
+    receive_count: int = 0
+    first_received_at: Millis = 0
+    state: int = READY
+    """Which index holds the slot. It follows from `visible_at`, as of the last catch-up."""
+    page: int = 0
+    """The page that holds the message, once it has one."""

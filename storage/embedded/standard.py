@@ -1,0 +1,162 @@
+"""Which messages a lease takes from a standard queue.
+
+Messages with no group leave oldest first. Groups take turns, so none can starve another, and a
+group that `fairness` calls noisy is served only when no quiet message waits.
+"""
+
+from collections import OrderedDict, deque
+from heapq import heapify, heappop, heappush
+from itertools import islice
+
+from fanq.core.clock import Millis
+from fanq.queues import fairness
+from fanq.queues.store import Counts
+from fanq.storage.embedded.slot import GONE, IN_FLIGHT, READY, Slot
+
+_NOISY_GROUPS = 32
+"""A lease compares the noisy groups, so only so many stay marked. Few can be over their share."""
+
+
+class Line:
+    """One group's visible slots. A slot that stops being visible is skipped, not searched for."""
+
+    __slots__ = ("fresh", "load", "members", "returned", "visible")
+
+    def __init__(self) -> None:
+        self.fresh: deque[Slot] = deque()
+        self.returned: list[tuple[int, Slot]] = []
+        """A heap of slots whose lease ran out, which go ahead of those never received."""
+        self.visible = 0
+        self.members = 0
+        self.load = fairness.Load()
+
+    def take(self) -> Slot:
+        while True:
+            slot = heappop(self.returned)[1] if self.returned else self.fresh.popleft()
+            if slot.state == READY:
+                slot.state = IN_FLIGHT
+                self.visible -= 1
+                return slot
+
+    def forget_one(self) -> None:
+        self.visible -= 1
+        while self.fresh and self.fresh[0].state != READY:
+            self.fresh.popleft()
+        while self.returned and self.returned[0][1].state != READY:
+            heappop(self.returned)
+        if len(self.fresh) + len(self.returned) > 2 * self.visible + 64:
+            self.fresh = deque(slot for slot in self.fresh if slot.state == READY)
+            self.returned = [pair for pair in self.returned if pair[1].state == READY]
+            heapify(self.returned)
+
+
+class StandardOrder:
+    __slots__ = ("_groups", "_load", "_noisy", "_turns", "_ungrouped")
+
+    def __init__(self) -> None:
+        self._ungrouped = Line()
+        self._groups: dict[str, Line] = {}
+        self._turns: OrderedDict[Line, None] = OrderedDict()
+        """The quiet lines with something visible."""
+        self._noisy: dict[Line, None] = {}
+        self._load = fairness.Load()
+
+    def has_visible(self) -> bool:
+        return bool(self._turns) or any(line.visible for line in self._noisy)
+
+    def add(self, slot: Slot, in_flight: int, now: Millis) -> None:
+        if slot.group is None:
+            line = self._ungrouped
+        else:
+            line = self._groups.get(slot.group) or self._groups.setdefault(slot.group, Line())
+            line.members += 1
+            if slot.state == IN_FLIGHT:
+                self._weigh(line, +1, in_flight, now)
+        if slot.state == READY:
+            line.fresh.append(slot)
+            line.visible += 1
+            if line.visible == 1 and line not in self._noisy:
+                self._turns[line] = None
+
+    def take(self, count: int, in_flight: int, now: Millis) -> list[Slot]:
+        taken: list[Slot] = []
+        if not self._groups:
+            line = self._ungrouped
+            while line.visible and len(taken) < count:
+                taken.append(line.take())
+            if not line.visible:
+                self._turns.clear()
+            return taken
+        for line in list(self._noisy):
+            if not line.load.in_flight and now - line.load.changed_at >= fairness.QUIET_AFTER:
+                self._calm(line)
+        while len(taken) < count and (next_line := self._next_line()):
+            taken.append(next_line.take())
+            if next_line.visible and next_line not in self._noisy:
+                self._turns[next_line] = None
+            if next_line is not self._ungrouped:
+                self._weigh(next_line, +1, in_flight + len(taken), now)
+        return taken
+
+    def moved(self, slot: Slot, was: int, in_flight: int, now: Millis) -> None:
+        """The slot left the state `was`, otherwise than by `take`."""
+        line = self._ungrouped if slot.group is None else self._groups[slot.group]
+        if was == READY:
+            line.forget_one()
+            if not line.visible:
+                self._turns.pop(line, None)
+        if slot.state == READY:
+            if was == IN_FLIGHT:
+                heappush(line.returned, (slot.sequence, slot))
+            else:
+                line.fresh.append(slot)
+            line.visible += 1
+            if line not in self._noisy:
+                self._turns[line] = None
+        if slot.group is None:
+            return
+        if IN_FLIGHT in (was, slot.state):
+            self._weigh(line, -1 if was == IN_FLIGHT else +1, in_flight, now)
+        if slot.state == GONE:
+            line.members -= 1
+            if not line.members:
+                del self._groups[slot.group]
+                self._noisy.pop(line, None)
+
+    def describe(self, counts: Counts) -> None:
+        if not self._noisy:
+            return
+        visible = sum(line.visible for line in self._noisy)
+        in_flight = sum(line.load.in_flight for line in self._noisy)
+        delayed = sum(line.members for line in self._noisy) - visible - in_flight
+        heads = (line.fresh[0].sent_at for line in islice(self._turns, 1000) if line.fresh)
+        counts.noisy_groups = len(self._noisy)
+        counts.quiet = Counts(
+            counts.visible - visible,
+            counts.in_flight - in_flight,
+            counts.delayed - delayed,
+            min(heads, default=None),
+        )
+
+    def _next_line(self) -> Line | None:
+        if self._turns:
+            return self._turns.popitem(last=False)[0]
+        waiting = (line for line in self._noisy if line.visible)
+        line = min(waiting, key=lambda line: line.load.in_flight, default=None)
+        if line:
+            self._noisy[line] = self._noisy.pop(line)  # equals take turns
+        return line
+
+    def _weigh(self, line: Line, change: int, in_flight: int, now: Millis) -> None:
+        line.load.change(line.load.in_flight + change, now)
+        self._load.change(in_flight, now)
+        if line not in self._noisy and fairness.is_noisy(line.load, self._load):
+            self._turns.pop(line, None)
+            self._noisy[line] = None
+            if len(self._noisy) > _NOISY_GROUPS:
+                self._calm(next(iter(self._noisy)))
+
+    def _calm(self, line: Line) -> None:
+        del self._noisy[line]
+        if line.visible:
+            self._turns[line] = None

@@ -1,0 +1,203 @@
+"""Every backlog and mark in memory. Each change made here is also told to the journal."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+
+from fanq.core.catalog import Catalog
+from fanq.core.clock import Clock, Millis
+from fanq.core.errors import StoreUnavailable
+from fanq.queues import errors, lifecycle
+from fanq.queues.message import Entry, Message
+from fanq.queues.queue import Queue
+from fanq.queues.store import Mark
+from fanq.queues.waiters import Waiters
+from fanq.storage.embedded.backlog import Backlog
+from fanq.storage.embedded.journal import Journal
+from fanq.storage.embedded.marks import Marks
+from fanq.storage.embedded.slot import BLOCK_BYTES, Slot
+from fanq.storage.options import StoreOptions
+
+
+class State:
+    def __init__(self, catalog: Catalog, clock: Clock, options: StoreOptions) -> None:
+        self.backlogs: dict[int, Backlog] = {}
+        """By queue id. A queue gets its backlog when it is first used."""
+        self.marks = Marks(clock)
+        self.waiters = Waiters()
+        self.taps: dict[int, list[Callable[[Message], None]]] = {}
+        self.last_sequence = 0
+        self.blocks = 0
+        self.journal: Journal | None = None
+        self.failure: str | None = None
+        """Why there is no state, between a failed commit and the reload."""
+        self._queues = catalog.all(Queue)
+        self._clock = clock
+        self._options = options
+        self._schedule_commit: Callable[[], None] = lambda: None
+        catalog.watch(Queue, self._redefine)
+
+    def load(self, journal: Journal, schedule_commit: Callable[[], None]) -> None:
+        now = self._clock.now()
+        recovered = journal.recover(now)
+        self.journal, self._schedule_commit, self.failure = journal, schedule_commit, None
+        self.last_sequence = max(self.last_sequence, recovered.last_sequence)
+        for queue in self._queues.values():
+            if slots := list(recovered.slots.pop(queue.id, {}).values()):
+                slots.sort(key=lambda slot: slot.sequence)
+                if queue.fifo:
+                    for slot in slots:
+                        if not slot.receive_count:
+                            slot.visible_at = lifecycle.first_visible_at(queue, slot.sent_at, None)
+                backlog = self.open(queue)
+                backlog.add(slots, now)
+                self.blocks += backlog.blocks
+        for deleted_queue_id in recovered.slots:
+            self.clear(deleted_queue_id)
+        alive = (mark for marks in recovered.marks.values() for mark in marks)
+        for mark in sorted(alive, key=lambda mark: mark.expires_at):
+            self.marks.add(mark)
+
+    def discard(self, failure: str) -> None:
+        """Drop everything, and refuse every step until the next `load`."""
+        for backlog in self.backlogs.values():
+            backlog.stop()
+        self.backlogs.clear()
+        self.marks.stop()
+        self.marks = Marks(self._clock)
+        self.journal, self.failure, self.blocks = None, failure, 0
+
+    def check(self) -> None:
+        if self.failure:
+            raise StoreUnavailable(self.failure)
+
+    def open(self, queue: Queue) -> Backlog:
+        if backlog := self.backlogs.get(queue.id):
+            return backlog
+        self.check()
+        current = self._queues.get(queue.key)
+        if current is None or current.id != queue.id:
+            raise errors.no_such_queue()
+        backlog = self.backlogs[queue.id] = Backlog(current, self._clock, self.catch_up)
+        return backlog
+
+    def admit(self, backlog: Backlog, messages: Sequence[Message], now: Millis) -> list[Mark]:
+        """Add new messages, less the duplicates, and return their marks as `enqueue` does."""
+        queue = backlog.queue
+        slots: list[Slot] = []
+        marks: list[Mark] = []
+        made: list[Mark] = []
+        for message in messages:
+            self.last_sequence = sequence = self.last_sequence + 1
+            if queue.fifo:
+                mark = lifecycle.deduplication_mark(queue, message, sequence)
+                earlier = self.marks.get(queue.id, mark.key, now)
+                marks.append(earlier or mark)
+                if earlier:
+                    continue
+                self.marks.add(mark)
+                made.append(mark)
+            visible_at = lifecycle.first_visible_at(queue, message.sent_at, message.delay)
+            blocks = message.size // BLOCK_BYTES + 1
+            slots.append(
+                Slot(sequence, message.sent_at, visible_at, message.group, blocks, message)
+            )
+        if made and self.journal:
+            self.journal.marked(made)
+        self._add(backlog, slots, now)
+        return marks
+
+    def place(self, backlog: Backlog, entries: Sequence[Entry], now: Millis) -> None:
+        """Add entries that already have a sequence and a history."""
+        slots = [
+            Slot(
+                entry.sequence,
+                entry.message.sent_at,
+                entry.visible_at,
+                entry.message.group,
+                entry.message.size // BLOCK_BYTES + 1,
+                entry.message,
+                entry.receive_count,
+                entry.first_received_at,
+            )
+            for entry in entries
+        ]
+        self.last_sequence = max([self.last_sequence, *(slot.sequence for slot in slots)])
+        self._add(backlog, slots, now)
+
+    def drop(self, backlog: Backlog, slots: list[Slot], now: Millis) -> None:
+        before = backlog.blocks
+        backlog.drop(slots, now)
+        self.blocks += backlog.blocks - before
+        if self.journal:
+            self.journal.removed(backlog.queue.id, slots)
+        if backlog.queue.id in self.waiters.parked:
+            self.offer(backlog)
+
+    def remember(self, marks: list[Mark]) -> None:
+        for mark in marks:
+            self.marks.add(mark)
+        if self.journal:
+            self.journal.marked(marks)
+
+    def clear(self, owner: int) -> None:
+        """Forget the messages and marks of a queue or topic."""
+        if backlog := self.backlogs.pop(owner, None):
+            self.blocks -= backlog.blocks
+            _run_in_turns(backlog.dismantle())
+        self.marks.clear(owner)
+        if self.journal:
+            self.journal.cleared(owner)
+            self._schedule_commit()
+
+    def catch_up(self, backlog: Backlog) -> None:
+        """Do one turn's share of what the passing of time has made due."""
+        before = backlog.blocks
+        expired = backlog.catch_up(self._clock.now())
+        self.blocks += backlog.blocks - before
+        if expired and self.journal:
+            self.journal.removed(backlog.queue.id, expired)
+            self._schedule_commit()
+        self.offer(backlog)
+
+    def entry(self, slot: Slot) -> Entry:
+        message = slot.message or self.paged_message(slot)
+        return Entry(
+            message, slot.sequence, slot.visible_at, slot.receive_count, slot.first_received_at
+        )
+
+    def paged_message(self, slot: Slot) -> Message:
+        assert self.journal, "only a checkpoint takes a message out of memory"
+        return self.journal.pages.message(slot)
+
+    def can_lease(self, backlog: Backlog) -> bool:
+        return backlog.order.has_visible() and backlog.in_flight < self._options.max_in_flight
+
+    def offer(self, backlog: Backlog) -> None:
+        if self.can_lease(backlog):
+            self.waiters.wake_one(backlog.queue.id)
+
+    def _add(self, backlog: Backlog, slots: list[Slot], now: Millis) -> None:
+        before = backlog.blocks
+        backlog.add(slots, now)
+        self.blocks += backlog.blocks - before
+        if self.journal:
+            self.journal.added(backlog.queue.id, slots)
+        if self.taps:
+            for tap in self.taps.get(backlog.queue.id, ()):
+                for slot in slots:
+                    tap(self.entry(slot).message)
+        if backlog.queue.id in self.waiters.parked:
+            self.offer(backlog)
+
+    def _redefine(self, old: Queue | None, new: Queue | None) -> None:
+        if old and not new:
+            self.waiters.wake_all(old.id)
+        elif new and (backlog := self.backlogs.get(new.id)):
+            backlog.redefine(new, self._clock.now())
+            self.offer(backlog)
+
+
+def _run_in_turns(work: Iterator[None]) -> None:
+    for _ in work:
+        asyncio.get_running_loop().call_soon(_run_in_turns, work)
+        return

@@ -1,0 +1,359 @@
+"""The store port on one node. A step changes memory at once, and then waits for the commit."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Self, TypeVar
+from weakref import WeakValueDictionary
+
+from fanq.core.catalog import Catalog, Edit, Row, StaleCatalog
+from fanq.core.clock import Clock, Millis
+from fanq.queues import lifecycle
+from fanq.queues.message import Entry, Message, Receipt
+from fanq.queues.queue import Queue
+from fanq.queues.store import Counts, DeadLetters, GroupStatus, Mark, Shipment, TooManyInFlight
+from fanq.storage.embedded.backlog import SLOTS_PER_TURN, Backlog
+from fanq.storage.embedded.database import Database
+from fanq.storage.embedded.disk import Disk
+from fanq.storage.embedded.fifo import FifoOrder
+from fanq.storage.embedded.slot import BLOCK_BYTES, Slot
+from fanq.storage.embedded.state import State
+from fanq.storage.options import StoreOptions
+
+T = TypeVar("T")
+
+
+class EmbeddedStore:
+    def __init__(
+        self, database: Database, clock: Clock, options: StoreOptions, *, durable: bool
+    ) -> None:
+        self._database = database
+        self._clock = clock
+        self.options = options
+        self.catalog = Catalog()
+        rows = database.rows("SELECT kind, key, id, data FROM catalog")
+        self.catalog.apply(
+            (Row(kind, key, id, database.cipher.open(data)) for kind, key, id, data in rows),
+            database.meta("catalog_version"),
+        )
+        self._state = State(self.catalog, clock, options)
+        self._backlogs = self._state.backlogs
+        self.taps = self._state.taps
+        self._disk = Disk(database, clock, options, self._state, durable, self._offer_all)
+        self._commit = self._disk.commit
+        self._durable = durable
+        self.records = self._disk.records
+        self._editing = asyncio.Lock()
+        self._jobs: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @classmethod
+    def in_memory(cls, clock: Clock, options: StoreOptions) -> Self:
+        return cls(Database.in_memory(), clock, options, durable=False)
+
+    @classmethod
+    def in_folder(
+        cls, folder: Path, key_file: Path | None, clock: Clock, options: StoreOptions
+    ) -> Self:
+        return cls(Database.in_folder(folder, key_file), clock, options, durable=True)
+
+    # Definitions
+
+    @asynccontextmanager
+    async def edit_catalog(self) -> AsyncIterator[Edit]:
+        async with self._editing:
+            edit = Edit()
+            yield edit
+            if edit.rows:
+                self._apply(edit.rows)
+
+    def _apply(self, rows: list[Row]) -> None:
+        self._commit.flush()
+        version = self.catalog.version + 1
+        with self._database.transaction() as connection:
+            for kind, key, id, data in rows:
+                if data is None:
+                    connection.execute(
+                        "DELETE FROM catalog WHERE (kind, key) = (?, ?)", (kind, key)
+                    )
+                else:
+                    sealed = self._database.cipher.seal(data)
+                    connection.execute(
+                        "REPLACE INTO catalog VALUES (?, ?, ?, ?)", (kind, key, id, sealed)
+                    )
+            self._database.set_meta("catalog_version", version)
+        for row in rows:
+            if row.data is None:
+                self._state.clear(row.id)
+        self.catalog.apply(rows, version)
+
+    async def refresh_catalog(self) -> None:
+        """There is no other node."""
+
+    # Messages
+
+    async def enqueue(self, queue: Queue, messages: Sequence[Message]) -> Sequence[Mark]:
+        backlog = self._backlogs.get(queue.id) or self._state.open(queue)
+        if self.options.max_stored_bytes:
+            self._check_room(self.options.max_stored_bytes)
+        marks = self._state.admit(backlog, messages, self._clock.now())
+        if self._durable:
+            await self._commit.synced()
+        return marks
+
+    async def ship(self, shipments: Sequence[Shipment], planned_at: int) -> list[Mark | None]:
+        if planned_at != self.catalog.version:
+            raise StaleCatalog
+        state, backlogs, now = self._state, self._backlogs, self._clock.now()
+        # Whatever can refuse does so before the first change.
+        state.check()
+        for shipment in shipments:
+            if shipment.source:
+                state.open(shipment.source[0])
+            elif self.options.max_stored_bytes:  # a move takes no more room, and may free some
+                self._check_room(self.options.max_stored_bytes)
+            for queue, _ in shipment.deliveries:
+                if queue.id not in backlogs:
+                    state.open(queue)
+        repeated = [self._ship(shipment, now) for shipment in shipments]
+        if self._durable or self.records.staged:
+            await self._commit.synced()
+        return repeated
+
+    def _ship(self, shipment: Shipment, now: Millis) -> Mark | None:
+        state, backlogs = self._state, self._backlogs
+        if shipment.source:
+            queue, sequence = shipment.source
+            slot = backlogs[queue.id].slots.get(sequence)
+            if slot is None:
+                return None
+            state.drop(backlogs[queue.id], [slot], now)
+        if mark := shipment.mark:
+            if earlier := state.marks.get(mark.owner, mark.key, now):
+                return earlier
+            state.remember([mark])
+        for queue, message in shipment.deliveries:
+            state.admit(backlogs[queue.id], (message,), now)
+        self.records.staged += shipment.records
+        return None
+
+    async def next_sequence(self) -> int:
+        self._state.last_sequence += 1
+        return self._state.last_sequence
+
+    async def lease(
+        self, queue: Queue, count: int, visibility: Millis, dead_letters: DeadLetters | None
+    ) -> list[Entry]:
+        state = self._state
+        while True:
+            backlog, now = self._current(queue) or await self._catch_up(queue)
+            room = self.options.max_in_flight - backlog.in_flight
+            if room <= 0:
+                raise TooManyInFlight
+            if count > room:
+                count = room
+            if dead_letters is None:
+                slots = backlog.take(count, now + visibility, now)
+                break
+            slots, moved = self._take_sound(backlog, count, now + visibility, dead_letters, now)
+            if slots or not moved:
+                break
+            await self._commit.synced()  # others get a turn between runs of dead letters
+        if not slots:
+            return []
+        entries = []
+        for slot in slots:
+            slot.receive_count += 1
+            if not slot.first_received_at:
+                slot.first_received_at = now
+            entries.append(state.entry(slot))
+        if queue.id in state.waiters.parked:
+            state.offer(backlog)
+        if state.journal:
+            state.journal.leased(queue.id, slots)
+            await self._commit.synced()
+        return entries
+
+    def _take_sound(
+        self, backlog: Backlog, count: int, until: Millis, dead_letters: DeadLetters, now: Millis
+    ) -> tuple[list[Slot], int]:
+        """Take slots, and move those received too often. Stops after one turn's share of moves."""
+        state = self._state
+        target, max_receive_count = dead_letters
+        target_backlog = state.open(target)
+        sound: list[Slot] = []
+        moved = 0
+        while len(sound) < count and moved < SLOTS_PER_TURN // 4:
+            slots = backlog.take(count - len(sound), until, now)
+            if not slots:
+                break
+            for slot in slots:
+                if slot.receive_count < max_receive_count:
+                    sound.append(slot)
+                    continue
+                sequence = state.last_sequence + 1
+                letter = lifecycle.dead_lettered(state.entry(slot), backlog.queue, sequence, now)
+                state.drop(backlog, [slot], now)
+                state.place(target_backlog, [letter], now)
+                moved += 1
+        return sound, moved
+
+    async def wait(self, queue: Queue, seconds: float | None) -> bool:
+        backlog, _ = self._current(queue) or await self._catch_up(queue)
+        return self._state.can_lease(backlog) or await self._state.waiters.wait(queue.id, seconds)
+
+    async def extend(self, queue: Queue, changes: Sequence[tuple[Receipt, Millis]]) -> list[bool]:
+        backlog, now = self._current(queue) or await self._catch_up(queue)
+        changed: list[Slot] = []
+        outcomes = []
+        for (sequence, receive_count), visible_at in changes:
+            slot = backlog.slots.get(sequence)
+            if slot and (not queue.fifo or _holds_lease(slot, receive_count, now)):
+                backlog.reschedule(slot, visible_at, now)
+                changed.append(slot)
+                outcomes.append(True)
+            else:
+                outcomes.append(False)
+        self._state.offer(backlog)
+        if self._state.journal:
+            self._state.journal.leased(queue.id, changed)
+            await self._commit.synced()
+        return outcomes
+
+    async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
+        backlog, now = self._current(queue) or await self._catch_up(queue)
+        removed: dict[int, Slot] = {}
+        outcomes = []
+        for sequence, receive_count in receipts:
+            slot = backlog.slots.get(sequence)
+            honoured = slot is None or not queue.fifo or _holds_lease(slot, receive_count, now)
+            outcomes.append(honoured)
+            if slot and honoured:
+                removed[sequence] = slot
+        self._state.drop(backlog, list(removed.values()), now)
+        if self._durable:
+            await self._commit.synced()
+        return outcomes
+
+    async def fetch(self, queue: Queue, sequences: Sequence[int]) -> list[Entry]:
+        backlog, _ = self._current(queue) or await self._catch_up(queue)
+        slots = filter(None, map(backlog.slots.get, sequences))
+        return await self._once_durable([self._state.entry(slot) for slot in slots])
+
+    # Marks
+
+    async def remember(self, marks: Sequence[Mark]) -> None:
+        self._state.check()
+        self._state.remember(list(marks))
+        await self._commit.synced()
+
+    async def recall(self, owner: int, key: str) -> Mark | None:
+        self._state.check()
+        return await self._once_durable(self._state.marks.get(owner, key, self._clock.now()))
+
+    # Whole queues
+
+    async def count(self, queue: Queue) -> Counts:
+        backlog, _ = self._current(queue) or await self._catch_up(queue)
+        hidden = backlog.in_flight + backlog.delayed
+        counts = Counts(len(backlog.slots) - hidden, backlog.in_flight, backlog.delayed)
+        backlog.order.describe(counts)
+        for slot in islice(backlog.after(0), SLOTS_PER_TURN // 4):
+            counts.oldest_at = lifecycle.waiting_since(queue, self._state.entry(slot))
+            if counts.oldest_at:
+                break
+        return await self._once_durable(counts)
+
+    async def peek(self, queue: Queue, after: int, limit: int) -> list[Entry]:
+        backlog, _ = self._current(queue) or await self._catch_up(queue)
+        slots = islice(backlog.after(after), limit)
+        return await self._once_durable([self._state.entry(slot) for slot in slots])
+
+    async def groups(self, queue: Queue, after: str, limit: int) -> list[GroupStatus]:
+        backlog, _ = self._current(queue) or await self._catch_up(queue)
+        groups = backlog.order.groups(after, limit) if isinstance(backlog.order, FifoOrder) else []
+        entry = self._state.entry
+        found = [
+            GroupStatus(group.name or "", group.size, entry(group.slots[0])) for group in groups
+        ]
+        return await self._once_durable(found)
+
+    async def purge(self, queue: Queue) -> None:
+        self._state.open(queue)
+        self._state.clear(queue.id)
+        await self._once_durable(None)
+
+    # Backups
+
+    async def marks(self, owner: int) -> list[Mark]:
+        self._state.check()
+        return await self._once_durable(self._state.marks.of(owner, self._clock.now()))
+
+    async def restore(self, queue: Queue, entries: Sequence[Entry]) -> None:
+        self._state.place(self._state.open(queue), entries, self._clock.now())
+        await self._commit.synced()
+
+    async def skip_sequences(self, through: int) -> None:
+        self._state.check()
+        self._state.last_sequence = max(self._state.last_sequence, through)
+        await self.remember([])  # a commit records the last sequence
+
+    # The node
+
+    async def run_alone(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
+        async with self._jobs.setdefault(name, asyncio.Lock()):
+            await job()
+
+    def secret(self, purpose: str) -> bytes:
+        return self._database.cipher.secret(purpose)
+
+    async def rotate_key(self, master_key: bytes) -> None:
+        with self._database.transaction() as connection:
+            connection.execute("PRAGMA secure_delete = ON")  # the old wrapping must not linger
+            self._database.set_meta("key", self._database.cipher.wrap(master_key))
+        self._database.rows("PRAGMA secure_delete = OFF")
+        self._database.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def is_healthy(self) -> bool:
+        return self._state.failure is None
+
+    def release_waiters(self) -> None:
+        self._state.waiters.release()
+
+    async def close(self) -> None:
+        self._disk.stop()
+        self._state.discard("The broker is stopping.")
+        self._database.close()
+
+    def _current(self, queue: Queue) -> tuple[Backlog, Millis] | None:
+        """The queue's backlog and the time, if nothing is overdue there."""
+        backlog, now = self._backlogs.get(queue.id), self._clock.now()
+        return (backlog, now) if backlog and now < backlog.next_deadline else None
+
+    async def _catch_up(self, queue: Queue) -> tuple[Backlog, Millis]:
+        while True:
+            backlog, now = self._state.open(queue), self._clock.now()
+            if now >= backlog.next_deadline:
+                self._state.catch_up(backlog)
+            if now < backlog.next_deadline:
+                return backlog, now
+            await asyncio.sleep(0)
+
+    async def _once_durable(self, seen: T) -> T:
+        """What a read saw may not be on disk yet."""
+        if self._commit.pending:
+            await self._commit.synced()
+        return seen
+
+    def _check_room(self, limit: int) -> None:
+        if self._state.blocks * BLOCK_BYTES >= limit:
+            raise self.options.store_full()
+
+    def _offer_all(self) -> None:
+        for backlog in self._backlogs.values():
+            self._state.offer(backlog)
+
+
+def _holds_lease(slot: Slot, receipt_count: int, now: Millis) -> bool:
+    return lifecycle.holds_lease(receipt_count, slot.receive_count, slot.visible_at, now)

@@ -1,0 +1,108 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fanq
+from tests.support.process import BrokerProcess
+
+pytest_plugins = ["tests.postgres_server"]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+# No test may reach AWS, or take a setting from the developer's machine.
+for name in [name for name in os.environ if name.startswith(("AWS_", "FANQ_"))]:
+    del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="test",
+    AWS_SECRET_ACCESS_KEY="test",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
+
+STORES = ["memory", "sqlite", "postgres"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "every_store: run with `broker` on each of the stores")
+
+
+def pytest_generate_tests(metafunc):
+    marked = metafunc.definition.get_closest_marker("every_store")
+    if "store_kind" in metafunc.fixturenames and (
+        marked or "every_broker" in metafunc.fixturenames
+    ):
+        metafunc.parametrize("store_kind", STORES, indirect=True)
+
+
+@pytest.fixture
+def store_kind(request):
+    return getattr(request, "param", "memory")
+
+
+@pytest.fixture
+def store_settings(store_kind, request, tmp_path):
+    """Settings for the test's store. SQLite runs behind aiohttp alone, to cover that way in."""
+    if store_kind == "sqlite":
+        return {"memory": False, "data_dir": tmp_path / "data", "front": False}
+    if store_kind == "postgres":
+        url = request.getfixturevalue("postgres_url")
+        return {"memory": False, "store": url, "key_file": tmp_path / "key"}
+    return {}
+
+
+@pytest.fixture
+def start_broker():
+    """Starts brokers, in memory by default. `broker.stop()` ends one before the test does."""
+    with ExitStack() as running:
+
+        def start(*config, **settings):
+            own = running.enter_context(ExitStack())
+            if "store" in settings or "data_dir" in settings:
+                settings.setdefault("memory", False)
+            broker = own.enter_context(fanq.Broker(*config, **settings))
+            broker.stop = own.close
+            return broker
+
+        yield start
+
+
+@pytest.fixture
+def broker(store_settings, start_broker):
+    return start_broker(**store_settings)
+
+
+@pytest.fixture
+def every_broker(broker):
+    return broker
+
+
+@pytest.fixture
+def sqs(broker):
+    return broker.client("sqs")
+
+
+@pytest.fixture
+def sns(broker):
+    return broker.client("sns")
+
+
+@pytest.fixture
+def clock(broker):
+    return broker.clock
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts real `fanq serve` processes, in the test's own folder."""
+    with ExitStack() as running:
+        yield lambda *args, **options: running.enter_context(
+            BrokerProcess(*args, **{"cwd": tmp_path} | options)
+        )

@@ -76,7 +76,7 @@ def main(
         try:
             figures = uvloop.run(load.measure(Trial(kind, seconds, scale, scratch, profile)))
         except (BenchError, OSError) as error:
-            failures.append(f"{load.name} on {kind.name} FAILED: {error!r}")
+            failures.append(f"{load.name} on {kind.name} FAILED: {type(error).__name__}: {error}")
             fanq_failed |= not kind.peer
             click.echo(failures[-1], err=True)
             continue

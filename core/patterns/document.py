@@ -20,7 +20,7 @@ Members: TypeAlias = dict[str, list[Any]]
 
 
 def as_leaf(value: Any) -> Leaf:
-    return Truth(value) if value is True or value is False else value  # type: ignore[no-any-return]
+    return Truth(value) if value is True or value is False else value
 
 
 def parse_json(text: str | bytes) -> Any:

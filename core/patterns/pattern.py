@@ -34,7 +34,7 @@ class Pattern:
         """The first condition that fails in each alternative, or None if the message matches."""
         if document is None:
             return "the message has nothing to match: no attributes, or no JSON object as its body"
-        failed = {}
+        failed: dict[Condition, None] = {}
         for conditions in self.alternatives:
             unmet = next((c for c in conditions if not c.holds(document[c.path])), None)
             if unmet is None:

@@ -96,8 +96,14 @@ async def tail_queue(request: web.Request) -> web.StreamResponse:
         return await view_of(node, call, queue, message)
 
     arrivals: Arrivals[Message] = Arrivals()
-    with node.store.tap(queue, arrivals.add):
+    taps = node.store.taps.setdefault(queue.id, [])
+    taps.append(arrivals.add)
+    try:
         return await _stream(request, arrivals, check, view)
+    finally:
+        taps.remove(arrivals.add)
+        if not taps:
+            node.store.taps.pop(queue.id, None)
 
 
 @routes.get("/_fanq/topics/{arn}/tail")

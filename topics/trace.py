@@ -1,7 +1,7 @@
 """Explains from the delivery log where a message went, and why it went nowhere else."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
@@ -133,15 +133,15 @@ async def _traces(
     if not found:
         return []
 
-    events: dict[str, list[Event]] = {each.publication.id: [] for each in found}
+    events: dict[str, deque[Event]] = {each.publication.id: deque() for each in found}
     since = min(each.publication.published_at for each in found)
     async for chunk in sns.log.chunks_containing(needle, since):
         for event in reversed(chunk.events):
             if event.message_id in events:
-                events[event.message_id].append(event)
+                events[event.message_id].appendleft(event)
     traces = []
     for published in found:
-        own = sorted(events[published.publication.id][::-1], key=lambda event: event.at)
+        own = sorted(events[published.publication.id], key=lambda event: event.at)
         traces.append(_trace(sns, published, own, with_fates))
         await asyncio.sleep(0)
     return traces

@@ -1,0 +1,190 @@
+"""The delivery log: where messages went, what was captured or kept, and redelivery."""
+
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from fanq.broker.admin import Routes, context
+from fanq.core.arn import Arn
+from fanq.core.attributes import Attributes
+from fanq.core.clock import Millis
+from fanq.core.errors import ApiError
+from fanq.core.patterns import Document
+from fanq.queues.message import Entry
+from fanq.queues.queue import Queue
+from fanq.topics import subscription_attributes, trace
+from fanq.topics.directory import authorize, in_region_of
+from fanq.topics.inbox import Captured
+from fanq.topics.letters import Letter
+from fanq.topics.message_attributes import checked_size
+from fanq.topics.service import Sns
+from fanq.topics.subscription import Subscription
+from fanq.topics.topic_attributes import choice
+
+routes = Routes()
+
+Limit = Annotated[int, Meta(ge=1, le=100)]
+
+
+class PublishesQuery(Struct):
+    topic: str | None = None
+    limit: Limit = 20
+    fates: bool = False
+
+
+class Publishes(Struct):
+    messages: list[trace.Trace]
+
+
+class InboxQuery(Struct):
+    endpoint: str | None = None
+    limit: Limit = 20
+
+
+class InboxPage(Struct):
+    messages: list[Captured]
+
+
+class SubscriptionStatus(Struct):
+    problem: trace.Problem | None
+    waiting: int
+    """Messages that are being tried, or wait for their turn or their retry."""
+    kept: int
+
+
+class UndeliveredQuery(Struct):
+    after: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    limit: Limit = 20
+
+
+class Undelivered(Struct):
+    message_id: str
+    kept_at: Millis
+    reason: str | None
+    body: str | None
+    """None if the topic has a KMS key."""
+    attributes: Attributes | None
+
+
+class UndeliveredPage(Struct):
+    messages: list[Undelivered]
+    next: str | None
+    """Pass this as `after` for the next page."""
+
+
+class Redelivery(Struct, forbid_unknown_fields=True):
+    message_id: str | None = None
+    """None takes all that is kept."""
+
+
+class Redelivered(Struct):
+    redelivered: int
+    kept: int
+    """How many are kept now, with those that were refused again at once."""
+
+
+class FilterTrial(Struct, forbid_unknown_fields=True):
+    policy: str
+    scope: str = "MessageAttributes"
+    message: str = ""
+    attributes: Attributes = {}
+
+
+class FilterVerdict(Struct):
+    matches: bool
+    reason: str | None
+
+
+@routes.get("/_fanq/messages/{id}")
+async def trace_message(request: web.Request) -> trace.Trace:
+    """What became of a published message at each subscription."""
+    node, call = context(request)
+    found = await trace.trace(node.service(Sns), call, request.match_info["id"])
+    if found is None:
+        raise ApiError("NotFound", "The delivery log holds no publish with this id.", 404)
+    return found
+
+
+@routes.get("/_fanq/publishes")
+async def recent_publishes(request: web.Request, query: PublishesQuery) -> Publishes:
+    """The latest publishes to one topic, or to all that the caller may read."""
+    node, call = context(request)
+    sns = node.service(Sns)
+    if query.topic is not None:
+        await sns.directory.find_readable(call, query.topic)
+    return Publishes(await trace.recent(sns, call, query.topic, query.limit, fates=query.fates))
+
+
+@routes.get("/_fanq/inbox")
+async def read_inbox(request: web.Request, query: InboxQuery) -> InboxPage:
+    """The latest emails and text messages, which are captured and never sent."""
+    node, call = context(request)
+    sns, account = node.service(Sns), call.caller.account
+    authorize(call, "ListSubscriptions", str(Arn("sns", call.region, account, "*")), account)
+    page = InboxPage([])
+    async for captured in sns.inbox.read(account, query.endpoint):
+        if sns.directory.may_subscribe(call, captured.topic_arn or "*"):
+            page.messages.append(captured)
+            if len(page.messages) == query.limit:
+                break
+    return page
+
+
+@routes.get("/_fanq/subscriptions/{arn}")
+async def subscription_status(request: web.Request) -> SubscriptionStatus:
+    """Whether a subscription is denied or failing, and how large its backlogs are."""
+    sns, subscription = await _subscription(request, "GetSubscriptionAttributes")
+    waiting = 0
+    if outbox := sns.catalog.get(Queue, subscription.outbox_arn):
+        counts = await sns.store.count(outbox)
+        waiting = counts.visible + counts.in_flight
+    kept = await sns.backlogs.count_kept(subscription)
+    return SubscriptionStatus(trace.problem(sns, subscription), waiting, kept)
+
+
+@routes.get("/_fanq/subscriptions/{arn}/undelivered")
+async def list_undelivered(request: web.Request, query: UndeliveredQuery) -> UndeliveredPage:
+    """The messages kept for a subscription, oldest first."""
+    sns, subscription = await _subscription(request, "GetSubscriptionAttributes", "Subscribe")
+    entries = await sns.backlogs.kept(subscription, query.after, query.limit)
+    following = str(entries[-1].sequence) if len(entries) == query.limit else None
+    return UndeliveredPage([_undelivered(entry) for entry in entries], following)
+
+
+@routes.post("/_fanq/subscriptions/{arn}/redeliver")
+async def redeliver(request: web.Request, body: Redelivery) -> Redelivered:
+    """Deliver one kept message again, or all of them."""
+    sns, subscription = await _subscription(request, "SetSubscriptionAttributes")
+    count = await sns.backlogs.redeliver(subscription, body.message_id)
+    if body.message_id is not None and not count:
+        raise ApiError("NotFound", "No message with this id is kept for the subscription.", 404)
+    return Redelivered(count, await sns.backlogs.count_kept(subscription))
+
+
+@routes.post("/_fanq/filters/try")
+async def try_filter(request: web.Request, body: FilterTrial) -> FilterVerdict:
+    """Whether a filter policy lets a sample message through, and if not, why."""
+    on_body = choice("scope", body.scope, "MessageBody", "MessageAttributes") == "MessageBody"
+    pattern = subscription_attributes.checked_pattern(body.policy, nested=on_body)
+    checked_size(body.attributes, "")
+    sample = Document.of_body(body.message) if on_body else Document.of_attributes(body.attributes)
+    reason = pattern.explain(sample) if pattern else None
+    return FilterVerdict(reason is None, reason)
+
+
+async def _subscription(request: web.Request, *actions: str) -> tuple[Sns, Subscription]:
+    node, call = context(request)
+    sns, arn = node.service(Sns), request.match_info["arn"]
+    await sns.store.refresh_catalog()
+    for action in actions:
+        subscription = sns.directory.get_subscription(in_region_of(call, arn), arn, action)
+    return sns, subscription
+
+
+def _undelivered(entry: Entry) -> Undelivered:
+    letter = Letter.from_held(entry.message)
+    body = None if letter.data_key else letter.body
+    return Undelivered(
+        letter.message_id, entry.message.sent_at, letter.reason, body, letter.attributes
+    )

@@ -1,0 +1,60 @@
+"""SNS: its actions, and the jobs that deliver, replay and tidy up behind them."""
+
+from functools import partial
+
+from fanq.broker.node import Node
+from fanq.broker.outbound import Outbound
+from fanq.broker.services.functions import Functions
+from fanq.broker.services.sns import archives
+from fanq.broker.services.sns.outboxes import Outboxes
+from fanq.broker.services.sns.signing import Signer
+from fanq.core.discovery import import_children
+from fanq.topics import limits
+from fanq.topics.api import SNS
+from fanq.topics.service import Sns
+from fanq.topics.subscription import Subscription, delete
+
+import_children("fanq.topics.actions")
+
+
+def install(node: Node) -> None:
+    settings, signer = node.settings, Signer(node)
+    quotas = limits.Quotas(
+        topics=settings.max_topics,
+        fifo_topics=settings.max_fifo_topics,
+        fifo_subscriptions=settings.max_fifo_subscriptions,
+        topic_filter_policies=settings.max_filter_policies,
+        account_filter_policies=settings.max_filter_policies_per_account,
+        undelivered_bytes=settings.max_undelivered_bytes,
+    )
+    sns = Sns(
+        node.sqs,
+        signer,
+        node.jobs.spawn,
+        partial(_base_url, node),
+        lambda call, arn: node.service(Functions).authorise(call, arn),
+        quotas,
+        enforce_policies=settings.policies == "enforce",
+        sign_queue_envelopes=settings.sign_queue_envelopes,
+    )
+    node.provide(sns, SNS)
+    node.provide(signer)
+    node.provide(Outbound.for_node(node))
+    Outboxes(node, sns).start()
+    archives.start(node, sns)
+    node.jobs.for_each(Subscription, partial(_lapse, node), lambda each: each.state != "active")
+    node.jobs.cleanup.push_async_callback(sns.log.flush)
+
+
+def _base_url(node: Node, subscription: Subscription) -> str:
+    settings = node.settings
+    url = settings.callback_url or subscription.base_url or settings.public_url or node.base_url
+    return url.rstrip("/")
+
+
+async def _lapse(node: Node, subscription: Subscription) -> None:
+    """Delete a subscription that nobody confirms or restores."""
+    await node.jobs.sleep_until(subscription.token_issued_at + limits.UNCONFIRMED_LIFE)
+    async with node.store.edit_catalog() as edit:
+        if node.catalog.get(Subscription, subscription.arn) == subscription:
+            delete(node.catalog, edit, subscription)

@@ -1,0 +1,65 @@
+"""The jobs of FIFO topics: trimming archives, and replaying them to subscriptions."""
+
+from functools import partial
+
+from fanq.broker.node import Node
+from fanq.broker.pump import Pump
+from fanq.core.call import Call
+from fanq.core.clock import HOUR
+from fanq.queues.message import Entry
+from fanq.queues.queue import Queue
+from fanq.topics import archive, replay
+from fanq.topics.letters import Letter
+from fanq.topics.plan import Plan
+from fanq.topics.routes import Route
+from fanq.topics.service import Sns
+from fanq.topics.subscription import Subscription
+from fanq.topics.topic import Topic
+
+_BATCH = 50
+
+
+def start(node: Node, sns: Sns) -> None:
+    def erase(old: Topic | None, new: Topic | None) -> None:
+        if old and old.archive and not (new and new.archive and new.archive.id == old.archive.id):
+            node.jobs.spawn(node.store.records.delete(old.archive.shelf))
+
+    def has_replayed(subscription: Subscription) -> bool:
+        outbox = node.catalog.get(Queue, subscription.outbox_arn)
+        return bool(outbox and outbox.fifo and subscription.state == "active")
+
+    node.catalog.watch(Topic, erase)
+    node.jobs.for_each(Topic, partial(_trim, node), lambda topic: topic.archive is not None)
+    node.jobs.for_each(Subscription, partial(_replay_or_relay, node, sns), has_replayed)
+
+
+async def _trim(node: Node, topic: Topic) -> None:
+    """Wakes hourly. A replay itself passes over what has expired since."""
+    while topic.archive:
+        now = node.clock.now()
+        first = archive.key_at(topic.archive.begins_at(now))
+        await node.store.records.delete(topic.archive.shelf, "", first)
+        await node.jobs.sleep_until(now + HOUR)
+
+
+async def _replay_or_relay(node: Node, sns: Sns, subscription: Subscription) -> None:
+    if subscription.replay and not subscription.replay.result:
+        # Recording the result changes the subscription, which starts this job afresh.
+        await replay.run(sns, subscription, subscription.replay)
+        return
+
+    async def plan(outbox: Queue, entries: list[Entry], topic: Topic, route: Route) -> list[Plan]:
+        plans = [Plan(topic, (outbox, entry.sequence)) for entry in entries]
+        for each, entry in zip(plans, entries, strict=True):
+            await sns.courier.deliver(each, route, Letter.from_held(entry.message))
+        return plans
+
+    await Pump(
+        node=node,
+        source_arn=subscription.outbox_arn,
+        call=Call.internal(subscription.owner, subscription.region),
+        handle=lambda *batch: sns.ship_for(subscription.arn, partial(plan, *batch)),
+        batch_size=_BATCH,
+        # The move is one step and this job runs alone, so a lease would only delay its successor.
+        visibility=0,
+    ).run()

@@ -48,7 +48,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known word, or else all of them."""
     by_letters = {_letters(name): name for name in known}
     near = difflib.get_close_matches(_letters(word), by_letters, n=1)
-    near = near or [name for name in by_letters if name in _letters(word)]
+    near = near or [name for name in by_letters if len(name) > 2 and name in _letters(word)]
     if near:
         return f"Did you mean '{by_letters[near[0]]}'?"
     names = sorted(by_letters.values())

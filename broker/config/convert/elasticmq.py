@@ -1,7 +1,7 @@
 """ElasticMQ's HOCON."""
 
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from pyhocon import ConfigFactory
@@ -69,8 +69,8 @@ def _parse(text: str, conversion: Conversion) -> Any:
 def _plain(value: Any, key: str) -> Any:
     if isinstance(value, dict):
         return {name.strip('"'): _plain(item, name) for name, item in value.items()}
-    if isinstance(value, timedelta):
-        return f"{value / timedelta(milliseconds=1):.0f}ms"
+    if hasattr(value, "days"):  # a timedelta, or dateutil's kind where that is installed
+        return f"{(datetime.min + value - datetime.min) // timedelta(milliseconds=1)}ms"
     if key in _DURATIONS and str(value).isdigit():
         return f"{value}ms"  # HOCON's unit where none is written
     return value

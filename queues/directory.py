@@ -89,7 +89,7 @@ class Directory:
         owner = arn.split(":")[4]
         grantable = action not in _OWNER_ONLY or call.caller.account == owner
         policy = queue.access_policy if queue and grantable else None
-        tags = queue and {f"aws:ResourceTag/{key}": value for key, value in queue.tags.items()}
+        tags = {f"aws:ResourceTag/{k}": value for k, value in queue.tags.items()} if queue else None
         if refusal := access.refusal(call, f"sqs:{action}", arn, owner, policy, tags):
             raise errors.access_denied(refusal)
 

@@ -56,8 +56,8 @@ def selected(attributes: Attributes, names: Sequence[str]) -> Attributes:
 
 def _checked(name: str, value: AttributeValue) -> AttributeValue:
     data_type = value.data_type or ""
-    for what, text in (("name", name), ("type", data_type)):
-        if len(text) > _LONGEST_NAME // 4 and len(text.encode()) > _LONGEST_NAME:
+    for what, label in (("name", name), ("type", data_type)):
+        if len(label.encode()) > _LONGEST_NAME:
             raise errors.invalid_parameter(
                 f"Message (user) attribute {what} must be shorter than {_LONGEST_NAME} bytes."
             )

@@ -20,10 +20,13 @@ from fanq.broker.services.functions import Functions
 from fanq.broker.settings import about
 from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.call import Call
+from fanq.core.caller import Caller
 from fanq.core.clock import SECOND, Millis
 from fanq.core.errors import ApiError
 
 routes = Routes()
+
+_ADMINISTRATOR = Caller.administrator(DEFAULT_ACCOUNT).arn
 
 
 class Time(Struct):
@@ -192,8 +195,7 @@ def _controlled(request: web.Request) -> tuple[Node, Call]:
     node, call = context(request)
     if not node.settings.test_controls:
         raise ApiError("AccessDenied", "Start the broker with --test-controls to use this.", 403)
-    owns_broker = call.caller.account == DEFAULT_ACCOUNT or server_of(request).dispatcher.open_mode
-    if not (call.caller.unrestricted and owns_broker):
+    if call.caller.arn != _ADMINISTRATOR and not server_of(request).dispatcher.open_mode:
         raise ApiError("AccessDenied", "Only the default account's administrator may do this.", 403)
     return node, call
 

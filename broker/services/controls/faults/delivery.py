@@ -44,7 +44,7 @@ class Duplicates(ReceiveFault, kw_only=True, frozen=True, tag="duplicates"):
         for message in result.messages or ():
             injection.seen[queue.id, message.message_id] += 1
             if injection.seen[queue.id, message.message_id] == 1 and injection.roll():
-                sequence, _ = sqs.handles.read(queue, message.receipt_handle, sqs.clock.now())
+                (sequence, _), _ = sqs.handles.read(queue, message.receipt_handle)
                 sequences.append(sequence)
         if sequences and (entries := await sqs.store.fetch(queue, sequences)):
             await sqs.store.enqueue(queue, [entry.message for entry in entries])

@@ -125,6 +125,7 @@ class Server:
             await self._prepare(self.node)
         self.connections.dispatch = self.dispatcher.dispatch
         self._prepared.set()
+        self.node.serving.set()
 
     async def _close_node(self) -> None:
         if not self._has_node:

@@ -29,7 +29,7 @@ class Options(Shape, forbid_unknown_fields=True):
 
 
 class Filter(Options):
-    pattern: str = "{}"
+    pattern: str
 
 
 class FilterCriteria(Options):

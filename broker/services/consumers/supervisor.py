@@ -30,6 +30,7 @@ class Supervisor:
     async def run(self, definition: D, consumer: Callable[[Node, D], Consumer]) -> None:
         """Run a consumer until cancelled."""
         activity = self._activities.setdefault(definition.id, Activity(definition.key))
+        await self._node.serving.wait()
         try:
             while True:
                 try:

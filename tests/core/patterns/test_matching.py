@@ -83,7 +83,9 @@ def test_keys_nest_and_combine(fields, message, matches):
     assert policy(fields).matches(body(message)) == matches
 
 
-@pytest.mark.parametrize("text", ["plain", "[{}]", "1", "", "{", "\ud800", '{"a":' * 100_000])
+@pytest.mark.parametrize(
+    "text", ["plain", "[{}]", "1", "", "{", "\ud800", '{"a":' * 100_000], ids=range(7)
+)
 def test_a_body_that_is_no_json_object_matches_nothing(text):
     assert not policy({"a": [{"exists": False}]}).matches(Document.of_body(text))
 

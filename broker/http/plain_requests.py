@@ -111,5 +111,7 @@ def _pattern(names: tuple[bytes, ...]) -> tuple[MatchHead, Spelling]:
         or not _FOR_AIOHTTP.isdisjoint(spelling)
     ):
         raise NotPlain
-    lines = [rb"%b: %b\r\n" % (re.escape(name), _VALUES.get(name.lower(), _VALUE)) for name in names]
+    lines = [
+        rb"%b: %b\r\n" % (re.escape(name), _VALUES.get(name.lower(), _VALUE)) for name in names
+    ]
     return re.compile(_LINE + b"".join(lines) + rb"\r\n").match, spelling

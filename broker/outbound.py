@@ -112,7 +112,7 @@ class Outbound:
                     reply = await self._send(method, target, body, headers, max_reply_bytes, digest)
                 return reply
         except TimeoutError:
-            raise OutboundError(f"no answer within {timeout:g} seconds") from None
+            raise OutboundError(f"no answer within {timeout:g} s") from None
         except aiohttp.ClientConnectorError as error:
             cause = error.__cause__
             if isinstance(cause, _RefusedAddress):

@@ -37,7 +37,7 @@ class Sns:
         signer: envelope.Signer,
         spawn: Spawn,
         base_url: Callable[[Subscription], str],
-        authorize_function: Callable[[Call, str], object],
+        authorize_function: Callable[[Call, str], None],
         quotas: limits.Quotas,
         *,
         enforce_policies: bool,

@@ -28,6 +28,7 @@ class BoundedShelf:
         self._node = secrets.token_hex(4)
         self._serials = itertools.count()
         self._growth = 0.0
+        self._trimming = asyncio.Lock()
 
     def record(self, value: bytes, now: Millis) -> Record:
         """A record for the end of the shelf. The caller stores it."""
@@ -50,12 +51,15 @@ class BoundedShelf:
             await asyncio.sleep(0)
 
     async def _trim(self) -> None:
-        count, size = await self._records.size(self._name)
-        while count > MAX_RECORDS or size > MAX_BYTES:
-            oldest = await self._records.scan(self._name, limit=_PAGE)
-            if not oldest:
-                return
-            await self._records.delete(self._name, "", oldest[-1].key + LAST_KEY)
-            count -= len(oldest)
-            size -= sum(len(record.value) for record in oldest)
-            await asyncio.sleep(0)
+        async with self._trimming:
+            count, size = await self._records.size(self._name)
+            while count > MAX_RECORDS or size > MAX_BYTES:
+                oldest = await self._records.scan(self._name, limit=_PAGE)
+                if not oldest:
+                    return
+                for record in oldest:
+                    count, size = count - 1, size - len(record.value)
+                    if count <= MAX_RECORDS and size <= MAX_BYTES:
+                        break
+                await self._records.delete(self._name, "", record.key + LAST_KEY)
+                await asyncio.sleep(0)

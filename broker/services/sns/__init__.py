@@ -8,8 +8,10 @@ from fanq.broker.services.functions import Functions
 from fanq.broker.services.sns import archives
 from fanq.broker.services.sns.outboxes import Outboxes
 from fanq.broker.services.sns.signing import Signer
+from fanq.core.call import Call
 from fanq.core.discovery import import_children
-from fanq.topics import limits
+from fanq.core.errors import ApiError
+from fanq.topics import errors, limits
 from fanq.topics.api import SNS
 from fanq.topics.service import Sns
 from fanq.topics.subscription import Subscription, delete
@@ -32,7 +34,7 @@ def install(node: Node) -> None:
         signer,
         node.jobs.spawn,
         partial(_base_url, node),
-        lambda call, arn: node.service(Functions).authorise(call, arn),
+        partial(_authorize_function, node),
         quotas,
         enforce_policies=settings.policies == "enforce",
         sign_queue_envelopes=settings.sign_queue_envelopes,
@@ -50,6 +52,15 @@ def _base_url(node: Node, subscription: Subscription) -> str:
     settings = node.settings
     url = settings.callback_url or subscription.base_url or settings.public_url or node.base_url
     return url.rstrip("/")
+
+
+def _authorize_function(node: Node, call: Call, arn: str) -> None:
+    try:
+        node.service(Functions).authorise(call, arn)
+    except ApiError as error:
+        if error.status == 403:
+            raise errors.not_authorized(error.message) from None
+        raise errors.invalid_parameter("Lambda endpoint ARN") from None
 
 
 async def _lapse(node: Node, subscription: Subscription) -> None:

@@ -1,0 +1,105 @@
+"""The main flows, on each store."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.topics.support import fetch, text
+
+pytestmark = pytest.mark.every_store
+
+FROM_THE_START = {"PointType": "Timestamp", "StartingPoint": "2020-01-01T00:00:00.000Z"}
+
+
+def test_a_publish_fans_out_raw_enveloped_and_filtered(wiring, topic):
+    raw = wiring.subscriber(topic, "raw")
+    enveloped = wiring.subscriber(topic, "enveloped", raw=False)
+    picky = wiring.subscriber(topic, "picky", FilterPolicy={"kind": ["refund"]})
+
+    message_id = wiring.publish(topic, "naïve ✓", MessageAttributes={"kind": text("order")})
+
+    [message] = raw.drain()
+    assert (message["Body"], message["MessageAttributes"]) == ("naïve ✓", {"kind": text("order")})
+    [envelope] = enveloped.envelopes()
+    assert (envelope["MessageId"], envelope["Message"]) == (message_id, "naïve ✓")
+    assert fetch(envelope["SigningCertURL"])[1].startswith("-----BEGIN CERTIFICATE-----")
+    assert picky.drain() == []
+    assert wiring.api(f"messages/{message_id}")["outcomes"] == {"delivered": 2, "filtered": 1}
+
+
+def test_a_denied_delivery_is_kept_until_it_is_redelivered(wiring, topic):
+    queue = wiring.subscriber(topic, allowed=False)
+    for body in "one", "two":
+        wiring.publish(topic, body)
+    assert queue.drain() == []
+
+    queue.allow(topic)
+
+    assert wiring.redeliver(queue.subscription) == 2
+    assert queue.bodies() == ["one", "two"]
+    assert wiring.undelivered(queue.subscription) == []
+
+
+def test_a_webhook_is_retried_and_then_dead_lettered(wiring, topic, receiver):
+    dead = wiring.queue("dead", topic)
+    wiring.webhook(
+        topic,
+        receiver,
+        DeliveryPolicy={"healthyRetryPolicy": {"numRetries": 2, "numNoDelayRetries": 2}},
+        RedrivePolicy={"deadLetterTargetArn": dead.arn},
+    )
+    receiver.default = 503
+
+    wiring.publish(topic)
+
+    [body] = {receiver.take().body for _ in range(3)}
+    [message] = wiring.sqs.receive_message(QueueUrl=dead.url, WaitTimeSeconds=20)["Messages"]
+    assert message["Body"] == body
+    assert receiver.take_all() == []
+
+
+def test_a_fifo_topic_drops_duplicates_and_keeps_order(wiring):
+    topic = wiring.topic("orders.fifo")
+    queue = wiring.subscriber(topic, "billing.fifo")
+
+    ids = [wiring.publish(topic, body) for body in "abab"]
+
+    assert ids[:2] == ids[2:]
+    assert queue.bodies() == ["a", "b"]
+
+
+def test_a_replay_under_load_gives_each_message_once_and_in_order(wiring):
+    topic = wiring.topic("orders.fifo", ArchivePolicy={"MessageRetentionPeriod": "1"})
+
+    def publish(numbers):
+        for first in numbers[::10]:
+            entries = [
+                {"Id": str(n), "Message": str(n), "MessageGroupId": "g"}
+                for n in range(first, first + 10)
+            ]
+            wiring.sns.publish_batch(TopicArn=topic, PublishBatchRequestEntries=entries)
+
+    publish(range(120))
+    with ThreadPoolExecutor() as pool:
+        meanwhile = pool.submit(publish, range(120, 240))
+        queue = wiring.subscriber(topic, "late.fifo", raw=False, ReplayPolicy=FROM_THE_START)
+        meanwhile.result()
+    publish(range(240, 250))
+
+    envelopes = []
+    while len(envelopes) < 250:
+        [first] = wiring.sqs.receive_message(QueueUrl=queue.url, WaitTimeSeconds=20)["Messages"]
+        wiring.sqs.delete_message(QueueUrl=queue.url, ReceiptHandle=first["ReceiptHandle"])
+        envelopes += [json.loads(first["Body"]), *queue.envelopes()]
+    assert [int(each["Message"]) for each in envelopes] == list(range(250))
+    assert all(each.get("Replayed") for each in envelopes[:120])
+    assert not any(each.get("Replayed") for each in envelopes[240:])
+
+
+def test_a_text_message_is_captured(wiring):
+    wiring.sns.publish(PhoneNumber="+15551234567", Message="your code is 7")
+
+    [captured] = wiring.api("inbox")["messages"]
+
+    assert (captured["endpoint"], captured["body"]) == ("+15551234567", "your code is 7")

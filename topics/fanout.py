@@ -12,7 +12,8 @@ from fanq.topics.envelope import Envelope
 from fanq.topics.letters import SENDER_ID, Renderer, unfit_for_queues
 from fanq.topics.plan import Plan
 from fanq.topics.publication import Publication
-from fanq.topics.routes import ID_STEM, Fanout
+from fanq.topics.routes import ID_STEM
+from fanq.topics.selection import Fanout
 from fanq.topics.topic import Topic
 
 _Content: TypeAlias = tuple[str, str, int, Attributes | None]

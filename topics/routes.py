@@ -10,14 +10,13 @@ from msgspec import json
 from fanq.core.access import decide, service_call
 from fanq.core.catalog import Catalog
 from fanq.core.clock import Clock
-from fanq.core.patterns import Document, PatternIndex
 from fanq.core.policy.editing import with_topic_grant
 from fanq.queues.queue import Queue
 from fanq.topics.directory import Directory
 from fanq.topics.envelope import Links
-from fanq.topics.publication import Publication
+from fanq.topics.selection import Fanout
 from fanq.topics.subscription import Subscription
-from fanq.topics.tallies import Misses
+from fanq.topics.topic import Topic
 
 log = structlog.get_logger()
 
@@ -50,37 +49,6 @@ class Route:
         """The warnings given so far, which are not repeated for each message."""
 
 
-class Fanout:
-    """A topic's active routes, indexed by their filters."""
-
-    def __init__(self, routes: list[Route]) -> None:
-        self._unfiltered = [route for route in routes if not route.subscription.pattern]
-        filtered = [(pattern, route) for route in routes if (pattern := route.subscription.pattern)]
-        on_body = [pair for pair in filtered if pair[1].subscription.filters_body]
-        on_attributes = [pair for pair in filtered if not pair[1].subscription.filters_body]
-        self._on_body, self._body_filters = PatternIndex(on_body), len(on_body)
-        self._on_attributes = PatternIndex(on_attributes)
-        self._attribute_filters = len(on_attributes)
-        self.replays = [
-            route.subscription.replay.id for route in routes if route.subscription.replay
-        ]
-
-    def select(self, publication: Publication) -> tuple[list[Route], Misses]:
-        routes = self._unfiltered
-        by_attributes = by_body = unusable_body = 0
-        if self._attribute_filters:
-            found = self._on_attributes.matching(Document.of_attributes(publication.attributes))
-            by_attributes = self._attribute_filters - len(found)
-            routes = routes + found
-        if self._body_filters:
-            document = Document.of_body(publication.message)
-            found = self._on_body.matching(document)
-            by_body = self._body_filters - len(found)
-            unusable_body = by_body if document is None else 0
-            routes = routes + found
-        return routes, (by_attributes, by_body, unusable_body)
-
-
 class Routes:
     def __init__(
         self,
@@ -100,6 +68,7 @@ class Routes:
         self._fanouts: dict[str, Fanout] = {}
         self._subscribers: defaultdict[str, set[str]] = defaultdict(set)
         """The ARNs of the subscriptions that deliver to a queue."""
+        catalog.watch(Topic, self._topic_changed)
         catalog.watch(Subscription, self._subscription_changed)
         catalog.watch(Queue, self._queue_changed)
 
@@ -108,9 +77,7 @@ class Routes:
         if fanout is None:
             subscriptions = self._directory.subscriptions_of(topic_arn).values()
             routes = [self.route(each) for each in subscriptions if each.state == "active"]
-            fanout = Fanout(routes)
-            if routes:
-                self._fanouts[topic_arn] = fanout
+            fanout = self._fanouts[topic_arn] = Fanout(routes)
         return fanout
 
     def route(self, subscription: Subscription) -> Route:
@@ -152,6 +119,10 @@ class Routes:
         if _denial(route, queue) and self._enforce_policies:
             return None
         return self.admitted(route, queue.arn)
+
+    def _topic_changed(self, old: Topic | None, new: Topic | None) -> None:
+        if old and not new:
+            self._fanouts.pop(old.key, None)
 
     def _subscription_changed(self, old: Subscription | None, new: Subscription | None) -> None:
         if old:

@@ -276,3 +276,19 @@ def test_envelopes_for_queues_go_unsigned_when_the_setting_says_so(start_broker,
 
     signed, [unsigned] = receiver.take().json, queue.envelopes()
     assert signed.keys() - unsigned.keys() == {"SignatureVersion", "Signature", "SigningCertURL"}
+
+
+def test_a_remembered_selection_is_the_one_that_the_filters_would_make(wiring, topic):
+    filters = {"number": {"a": [1]}, "text": {"a": ["1"]}, "dotted": {"a.b": ["1"]}}
+    queues = {name: wiring.subscriber(topic, name, FilterPolicy=f) for name, f in filters.items()}
+    samples = {
+        "number": {"a": text("1", "Number")},
+        "text": {"a": text("1"), "unread": text("x")},
+        "dotted": {"a.b": text("1")},
+        "none": {"a.b": text("2")},
+    }
+
+    for body, attributes in [*samples.items()] * 2:
+        wiring.publish(topic, body, MessageAttributes=attributes)
+
+    assert {name: queue.bodies() for name, queue in queues.items()} == {n: [n, n] for n in filters}

@@ -247,13 +247,13 @@ def test_retries_go_through_the_four_phases_and_then_the_message_is_kept(
 ):
     clock.freeze()
     schedule = {
-        "minDelayTarget": 10, "maxDelayTarget": 90, "backoffFunction": "geometric",
-
-            "numRetries": 6,
-            "numNoDelayRetries": 1,
-            "numMinDelayRetries": 1,
-            "numMaxDelayRetries": 1
-        ,
+        "minDelayTarget": 10,
+        "maxDelayTarget": 90,
+        "backoffFunction": "geometric",
+        "numRetries": 6,
+        "numNoDelayRetries": 1,
+        "numMinDelayRetries": 1,
+        "numMaxDelayRetries": 1,
     }
     arn = wiring.webhook(topic, receiver, DeliveryPolicy={"healthyRetryPolicy": schedule})
     receiver.default = 500
@@ -363,8 +363,13 @@ def test_delivery_policies_read_back_as_on_aws(wiring, topic, receiver, sns):
         topic, receiver, DeliveryPolicy={"throttlePolicy": {"maxReceivesPerSecond": 5}}
     )
     retries = {
-        "minDelayTarget": 1, "maxDelayTarget": 2, "numRetries": 4, "numMaxDelayRetries": 0,
-        "numNoDelayRetries": 0, "numMinDelayRetries": 0, "backoffFunction": "linear",
+        "minDelayTarget": 1,
+        "maxDelayTarget": 2,
+        "numRetries": 4,
+        "numMaxDelayRetries": 0,
+        "numNoDelayRetries": 0,
+        "numMinDelayRetries": 0,
+        "backoffFunction": "linear",
     }
     wiring.set(topic, "DeliveryPolicy", {"http": {"defaultHealthyRetryPolicy": retries}})
 

@@ -13,6 +13,8 @@ from fanq.broker.http.messages import Client, Request, Response
 from fanq.broker.node import Node
 from fanq.broker.wire.operation import Operation, Refuse, Unroutable
 from fanq.broker.wire.routing import Router
+from fanq.broker.wire.limits import MAX_ERROR_CHARACTERS
+from fanq.broker.wire.shapes import excerpt
 from fanq.core.api import Action, Api
 from fanq.core.call import Call
 from fanq.core.errors import ApiError
@@ -131,4 +133,6 @@ def internal_failure() -> ApiError:
 def _refuse(refuse: Refuse, error: ApiError) -> Response:
     # Not the message, which may repeat a part of a message's body.
     log.debug("request refused", code=error.code, status=error.status)
+    error.message = excerpt(error.message, MAX_ERROR_CHARACTERS)
+    error.query_message = excerpt(error.query_message, MAX_ERROR_CHARACTERS)
     return refuse(error, new_uuid())

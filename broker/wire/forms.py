@@ -2,7 +2,7 @@
 
 from binascii import a2b_qp
 
-from fanq.broker.wire.limits import MAX_VALUES
+from fanq.broker.wire.limits import MAX_VALUES, MIB
 from fanq.core.errors import ApiError
 
 # Percent-encoding is quoted-printable with another escape character, and that has a C decoder.
@@ -19,11 +19,13 @@ def form_pairs(form: bytes) -> "zip[tuple[str, str]]":
     delimiters = form.translate(None, _ALL_BUT_DELIMITERS)
     count = delimiters.count(b"&") + 1
     if count > MAX_VALUES:
-        raise _malformed(f"The request holds more than {MAX_VALUES} parameters.")
+        raise malformed_form(f"The request holds more than {MAX_VALUES} parameters.")
     # What an SDK sends is decoded at one stroke, with NUL between the names and values.
     regular = delimiters == b"=&" * (count - 1) + b"=" and b"%00" not in form
     if regular:
         parts = _unescape(form).split("\0")
+    elif len(delimiters) > MIB + 2 * MAX_VALUES:  # more than the largest message could hold
+        raise malformed_form("The request holds too many characters that should be escaped.")
     else:
         pairs = (pair.partition(b"=")[::2] for pair in form.split(b"&") if pair)
         parts = [_unescape(_escape_delimiters(part)) for pair in pairs for part in pair]
@@ -37,12 +39,12 @@ def _escape_delimiters(part: bytes) -> bytes:
 def _unescape(text: bytes) -> str:
     decoded = a2b_qp(text.translate(_AS_QUOTED_PRINTABLE))
     if len(decoded) != len(text) - 2 * text.count(b"%"):
-        raise _malformed("A % is not followed by two hexadecimal digits. Write it as %25.")
+        raise malformed_form("A % is not followed by two hexadecimal digits. Write it as %25.")
     try:
         return decoded.decode()
     except UnicodeDecodeError:
-        raise _malformed("A parameter is not valid UTF-8.") from None
+        raise malformed_form("A parameter is not valid UTF-8.") from None
 
 
-def _malformed(message: str) -> ApiError:
+def malformed_form(message: str) -> ApiError:
     return ApiError("MalformedQueryString", message)

@@ -11,6 +11,8 @@ MAX_HEADERS = 100
 MAX_VALUES = 10_000
 """Parameters of a form, or values of a JSON or CBOR document."""
 MAX_NESTING = 32
+MAX_ERROR_CHARACTERS = 4 * KIB
+"""An error may repeat what the caller sent, which escaping would multiply."""
 
 MAX_UNANSWERED_BYTES = 128 * MIB
 """All the requests that have been read, in whole or in part, and not yet answered."""

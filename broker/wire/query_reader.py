@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 from msgspec import inspect
 
 from fanq.broker.wire.documents import read_base64, type_name
-from fanq.broker.wire.limits import MAX_NESTING
+from fanq.broker.wire.forms import malformed_form
+from fanq.broker.wire.limits import MAX_NESTING, MAX_VALUES
 from fanq.broker.wire.shapes import Form, Misfit, Missing, WrongType, members_of
 
 Tree: TypeAlias = "str | dict[str, Tree]"
@@ -23,16 +24,22 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 def nest(parameters: dict[str, str]) -> Tree:
     """Where a name has both a value and parts, the parts count."""
     root: dict[str, Tree] = {}
+    branches = 0
     for name, value in parameters.items():
         branch = root
         if "." in name:
-            *steps, name = name.split(".", MAX_NESTING)
+            steps = name.split(".", MAX_NESTING)
+            if len(steps) > MAX_NESTING or branches > MAX_VALUES:
+                raise malformed_form("The names of the parameters have too many parts.")
+            name = steps.pop()
             for step in steps:
                 child = branch.get(step)
                 if type(child) is not dict:
                     child = branch[step] = {}
+                    branches += 1
                 branch = child
-        branch.setdefault(name, value)
+        if name not in branch:
+            branch[name] = value
     return root
 
 

@@ -92,10 +92,10 @@ class WrongType(Misfit):
         self.expected = expected
 
 
-def excerpt(value: object) -> str:
+def excerpt(value: object, length: int = 200) -> str:
     """As much of a caller's text as an error repeats."""
     text = str(value)
-    return text if len(text) <= 200 else f"{text[:200]}..."
+    return text if len(text) <= length else f"{text[:length]}..."
 
 
 def malformed_input(message: str) -> ApiError:

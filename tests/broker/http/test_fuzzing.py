@@ -1,4 +1,4 @@
-"""Seeded fuzzing. FANQ_FUZZ_EXAMPLES raises the number of examples for a longer run."""
+"""Seeded fuzzing. FUZZ_EXAMPLES raises the number of examples for a longer run."""
 
 import asyncio
 import json
@@ -22,7 +22,7 @@ from tests.broker.http.raw import Line, form, sqs_json
 fuzz = settings(
     derandomize=True,
     deadline=None,
-    max_examples=int(os.environ.get("FANQ_FUZZ_EXAMPLES", 400)),
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 400)),
     suppress_health_check=list(HealthCheck),
 )
 

@@ -187,7 +187,7 @@ async def test_a_lone_item_needs_no_index(served):
         (b"MaxNumberOfMessages.a=1", "InvalidParameterValue"),
         (b"AttributeName." + b"9" * 5000 + b"=All", "InvalidParameterValue"),
         (b"AttributeName.-1=All", "InvalidParameterValue"),
-        (b"AttributeName" + b".1" * 5000 + b"=All", "InvalidParameterValue"),
+        (b"AttributeName" + b".1" * 5000 + b"=All", "MalformedQueryString"),
         (b"AttributeName.1=%FF", "MalformedQueryString"),
         (b"AttributeName.1=100%", "MalformedQueryString"),
     ],
@@ -202,3 +202,10 @@ async def test_a_bad_parameter_is_refused_in_well_formed_xml(served, parameter, 
 async def test_the_largest_message_is_accepted_with_every_byte_escaped(served):
     reply = await served.ask(form(b"Action=SendMessage&MessageBody=" + b"%3C" * 2**20, path=QUEUE))
     assert reply.status == 200
+
+
+async def test_an_error_repeats_little_of_what_was_sent_and_stays_well_formed(served):
+    ask = b"Action=GetQueueAttributes&AttributeName.1=" + b"%01%3C" * 100_000
+    reply = await served.ask(form(ask, path=QUEUE))
+    assert found(reply, "Message")[0].startswith("Unknown Attribute \ufffd<\ufffd<")
+    assert len(reply.body) < 20_000

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from fanq.broker import logs
 from fanq.broker.config import Config
 from fanq.broker.node import Node
+from fanq.broker.server import Server
 
 
 def rehearse(config: Config) -> None:
@@ -16,9 +17,15 @@ def rehearse(config: Config) -> None:
 
 
 async def _rehearse(config: Config) -> None:
-    node = await Node.open(replace(config.settings, memory=True, store=None, key_file=None))
-    try:
-        await node.jobs.stop()  # so that no webhook or function is called
+    async def apply_without_jobs(node: Node) -> None:
+        # As if another node ran the jobs, so that no webhook or function is called.
+        node.store.run_alone = _never  # type: ignore[method-assign]
         await config.apply(node)
-    finally:
-        await node.close()
+
+    settings = replace(config.settings, memory=True, store=None, key_file=None)
+    server = await Server.start(settings, prepare=apply_without_jobs, listen=False)
+    await server.stop()
+
+
+async def _never(name: str, job: object) -> None:
+    await asyncio.Event().wait()

@@ -82,22 +82,6 @@ def fifo_attribute(declared: bool | None, arn: Arn, place: Place) -> bool | None
     return fifo or None
 
 
-def differing(wanted: Mapping[str, str], found: Mapping[str, str]) -> list[tuple[str, str]]:
-    """The attributes to set. JSON is compared by what it says, since it is read back respelled."""
-
-    def meaning(text: str) -> Any:
-        try:
-            return json.loads(text)
-        except ValueError:
-            return text
-
-    return [
-        (name, value)
-        for name, value in wanted.items()
-        if meaning(value) != meaning(found.get(name, ""))
-    ]
-
-
 class Setup:
     def __init__(self, node: Node, declared: Mapping[str, Any]) -> None:
         self.node = node

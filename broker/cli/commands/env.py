@@ -20,8 +20,9 @@ def env(client: Client, as_json: bool) -> None:
         "AWS_SESSION_TOKEN": credentials.session_token,
         "AWS_PROFILE": None,
     }
-    lines = (
+    lines = [
         f"export {name}={shlex.quote(value)}" if value else f"unset {name}"
         for name, value in variables.items()
-    )
+    ]
+    lines.append("# Version 1 of the AWS CLI still needs --endpoint-url for `aws sqs`.")
     report(as_json, {name: value for name, value in variables.items() if value}, "\n".join(lines))

@@ -7,11 +7,12 @@ from typing import Literal
 from msgspec import Struct
 
 from fanq.broker.config.decoding import Place, suggestion
-from fanq.broker.config.setup import AttributeKeys, Setup, differing
+from fanq.broker.config.setup import AttributeKeys, Setup
 from fanq.broker.config.values import JsonText
 from fanq.core.arn import Arn
 from fanq.core.policy import PolicyError
 from fanq.core.policy.editing import with_topic_grant
+from fanq.topics import subscription_attributes
 from fanq.topics.service import Sns
 
 
@@ -89,7 +90,7 @@ async def _grant(setup: Setup, queue: Arn, topics: dict[Arn, Place]) -> None:
     )
     attributes = found.get("Attributes", {})
     wanted = {"Policy": with_grants(attributes.get("Policy"), queue, topics, place)}
-    if differing(wanted, attributes):
+    if wanted != attributes:
         await setup.call(place, queue, "SetQueueAttributes", QueueUrl=url, Attributes=wanted)
 
 
@@ -126,8 +127,8 @@ async def _subscribe(
         redrive = json.dumps({"deadLetterTargetArn": str(target)})
     wanted = declared.aws_attributes(dead_letter=redrive)
 
-    siblings = setup.node.service(Sns).directory.subscriptions_of(str(topic))
-    existing = siblings.get((protocol, endpoint))
+    sns = setup.node.service(Sns)
+    existing = sns.directory.subscriptions_of(str(topic)).get((protocol, endpoint))
     if existing is None or existing.state == "cancelled":
         # A queue's own account needs no confirmation.
         owner = topic._replace(account=(Arn.parse(endpoint) or topic).account)
@@ -135,11 +136,13 @@ async def _subscribe(
         await setup.call(place, owner, "Subscribe", Attributes=wanted, **address)
         return
 
+    current = sns.directory.topics[existing.topic_arn]
+    if subscription_attributes.changed(current, existing, wanted, sns.stamp()) == existing:
+        return
     owner, arn = topic._replace(account=existing.owner), existing.arn
-    found = await setup.call(place, owner, "GetSubscriptionAttributes", SubscriptionArn=arn)
-    changes = differing(wanted, {"FilterPolicy": "{}"} | found["Attributes"])
+    changes = list(wanted.items())
     if declared.filter_scope == "MessageAttributes":
-        changes.reverse()  # a nested filter must go before its scope does
+        changes.reverse()  # a nested filter must be gone before the scope changes
     for name, value in changes:
         change = {"AttributeName": name, "AttributeValue": value}
         await setup.call(place, owner, "SetSubscriptionAttributes", SubscriptionArn=arn, **change)

@@ -7,10 +7,11 @@ import structlog
 from msgspec import Meta
 
 from fanq.broker.config.decoding import Place
-from fanq.broker.config.setup import AttributeKeys, Declaration, Setup, differing, fifo_attribute
+from fanq.broker.config.setup import AttributeKeys, Declaration, Setup, fifo_attribute
 from fanq.broker.config.values import JsonText, Seconds
 from fanq.core.arn import Arn
 from fanq.core.clock import DAY, SECOND
+from fanq.topics import topic_attributes
 from fanq.topics.topic import Topic
 
 log = structlog.get_logger()
@@ -72,10 +73,11 @@ async def _apply_topic(setup: Setup, place: Place, arn: Arn, declared: TopicDecl
         log.warning("archive not shortened while it holds older messages", topic=topic.arn)
         del wanted["ArchivePolicy"]
 
-    found = await setup.call(place, arn, "GetTopicAttributes", TopicArn=topic.arn)
-    for name, value in differing(wanted, found["Attributes"]):
-        change = {"AttributeName": name, "AttributeValue": value}
-        await setup.call(place, arn, "SetTopicAttributes", TopicArn=topic.arn, **change)
+    wanted.pop("FifoTopic", None)
+    for name, value in wanted.items():
+        if topic_attributes.changed(topic, {name: value}, now) != topic:
+            change = {"AttributeName": name, "AttributeValue": value}
+            await setup.call(place, arn, "SetTopicAttributes", TopicArn=topic.arn, **change)
     if not declared.tags.items() <= topic.tags.items():
         tags = [{"Key": key, "Value": value} for key, value in declared.tags.items()]
         await setup.call(place.at("tags"), arn, "TagResource", ResourceArn=topic.arn, Tags=tags)

@@ -23,6 +23,12 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 _BLOCK = re.compile(r"^```(\w+)([^\n]*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 _COMMAND = re.compile(r"^\$ ((?:[^\n]*\\\n)*[^\n]*)\n((?:(?!\$ )[^\n]*\n)*)", re.MULTILINE)
+# Version 1 of the AWS CLI ignores AWS_ENDPOINT_URL for SQS, and would call AWS itself.
+_GUARD = """aws() {
+    [[ " $* " != *" sqs "* || " $* " == *" --endpoint-url"* ]] ||
+        { echo "aws sqs needs --endpoint-url" >&2; return 1; }
+    command aws "$@"
+}"""
 _LENIENT = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -39,7 +45,7 @@ def free_port():
 def run_page(page, folder, *, port=None):
     """Give `port` if the page expects a broker to be running already."""
     port = str(port or free_port())
-    script, expected = ["set -eo pipefail"], []
+    script, expected = ["set -eo pipefail", _GUARD], []
     for language, marks, text in blocks(page):
         text = text.replace("4566", port)
         if "not-run" in marks:
@@ -54,7 +60,7 @@ def run_page(page, folder, *, port=None):
             for command, output in _COMMAND.findall(text):
                 script.append(f"{{ {command}\n}} > {folder}/.output{len(expected)} 2>&1")
                 expected.append((command, output))
-    assert len(script) > 1, f"{page} has nothing to run"
+    assert len(script) > 2, f"{page} has nothing to run"
 
     status = _run("\n".join(script), folder, port)
     outputs = [path.read_text() for path in sorted(folder.glob(".output*"), key=_number)]

@@ -1,0 +1,23 @@
+import re
+
+import pytest
+
+from fanq.broker.config.sections import queues, subscriptions, topics
+from tests.docs_pages import ROOT, run_page
+
+MIGRATIONS = [f"migrating/{page.name}" for page in sorted(ROOT.glob("docs/migrating/*.md"))]
+
+
+@pytest.mark.parametrize("page", ["tutorial.md", "cli.md", "configuration.md", *MIGRATIONS])
+def test_the_examples_do_what_the_page_shows(page, tmp_path):
+    run_page(page, tmp_path)
+
+
+def test_every_key_of_a_declaration_is_documented():
+    documented = set(re.findall(r"`(\w+)", (ROOT / "docs/configuration.md").read_text()))
+    for kind in (
+        queues.QueueDeclaration,
+        topics.TopicDeclaration,
+        subscriptions.SubscriptionDeclaration,
+    ):
+        assert set(kind.__struct_fields__) <= documented

@@ -8,17 +8,20 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self, TypeVar
+from weakref import WeakSet
 
 import msgspec
 
 from fanq.broker.config import Config, Source
 from fanq.broker.config.decoding import Place, check_keys
+from fanq.broker.function_settings import FunctionSettings
 from fanq.broker.loop_thread import LoopThread
 from fanq.broker.node import Node
 from fanq.broker.server import Server
 from fanq.broker.services.controls.clock import ClockControl
 from fanq.broker.services.controls.faults.base import end_injections
 from fanq.broker.services.controls.reset import reset
+from fanq.broker.services.functions import Functions
 from fanq.broker.settings import Settings
 from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.clock import SECOND
@@ -60,7 +63,7 @@ class Broker:
         self.settings = self._config.settings
         self.clock = BrokerClock(self)
         self.server = Server(self.settings, prepare=self._config.apply, front=front)
-        self._clients = ExitStack()
+        self._clients: WeakSet[Any] = WeakSet()
 
     @property
     def url(self) -> str:
@@ -76,7 +79,8 @@ class Broker:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._clients.close()
+        for client in self._clients:
+            client.close()
         end_injections(self.server.dispatcher)
         await self.server.stop()
 
@@ -149,12 +153,21 @@ class Broker:
             raise RuntimeError("The broker has no URL. Start it, or give `application` one.")
         with _SESSION_LOCK:
             client = _session().client(service, **options)
-        self._clients.callback(client.close)
+        self._clients.add(client)
         return client
 
     def credentials(self, account: str = DEFAULT_ACCOUNT) -> tuple[str, str]:
         """The administrator's key and secret. With none configured, the key picks the account."""
         return self.settings.access_key_id or account, self.settings.secret_access_key or "fanq"
+
+    def add_function(self, name: str, **settings: Any) -> str:
+        """Declare or replace a function until the next reset, and return its ARN."""
+        declared = msgspec.convert(settings, FunctionSettings)
+
+        async def add() -> str:
+            return self.node.service(Functions).add(name, declared)
+
+        return self.run(add())
 
     def reset(self) -> None:
         """Delete everything, end all faults, return to the real time and apply the config again."""

@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """Gives the suite its two clients, from the `fanq` fixture or from moto's in-process mock."""
 
 import pytest

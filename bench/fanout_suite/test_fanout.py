@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """200 typical fan-out tests: eight kinds, each for 25 orders. They use boto3 and nothing else."""
 
 import json

@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -28,9 +29,11 @@ async def suite(trial: Trial) -> Figures:
     if trial.kind.peer:
         # Last on the path, so that both runs have the same boto3 and pytest.
         [packages] = PEERS.glob("moto/lib/python*/site-packages")
-        seconds, cpu_seconds = _pytest(SUITE, "--moto", also_on_path=packages)
+        run = partial(_pytest, SUITE, "--moto", also_on_path=packages)
     else:
-        seconds, cpu_seconds = _pytest(SUITE, "-p", "fanq")
+        run = partial(_pytest, SUITE, "-p", "fanq")
+    run("-k", "24")  # one test of each kind, so that everything is compiled
+    seconds, cpu_seconds = run()
     return {"tests/s": TESTS / seconds, "tests/cpu-s": TESTS / cpu_seconds}
 
 
@@ -71,7 +74,7 @@ def _pytest(folder: Path, *options: str, also_on_path: Path | None = None) -> tu
     run = subprocess.run(
         [sys.executable, "-c", program, *options],
         cwd=folder,
-        env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""},
         capture_output=True,
         text=True,
     )

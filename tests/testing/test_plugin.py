@@ -18,7 +18,7 @@ def run_pytest(folder, *options, **files):
     run = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "fanq", *options],
         cwd=folder,
-        env=environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        env=environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""},
         capture_output=True,
         text=True,
     )

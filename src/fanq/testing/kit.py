@@ -11,7 +11,6 @@ import msgspec
 from fanq.broker import environment
 from fanq.broker.config import Config, Source
 from fanq.broker.embedding import Broker
-from fanq.broker.function_settings import FunctionSettings
 from fanq.broker.node import Node
 from fanq.broker.services.controls import expectations, loopback
 from fanq.broker.services.controls.expectations import Destination, QueueDestination, Unmet
@@ -20,7 +19,6 @@ from fanq.broker.services.controls.faults.base import Injection
 from fanq.broker.services.controls.receivers import ReceiverRequest, Receivers
 from fanq.broker.services.controls.seen import Match, Seen
 from fanq.broker.services.controls.wiring import WireRequest, Wiring, wire
-from fanq.broker.services.functions import Functions
 from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.call import Call
 from fanq.queues.queue import Queue
@@ -74,13 +72,8 @@ class Kit(Broker):
     def function(self, name: str, handler: Handler, **settings: Any) -> Function:
         """Declare `handler(event, context)` as a function for triggers, topics and pipes."""
         function = Function(name, handler)
-
-        async def declare() -> str:
-            url = await loopback.listen(self.node, function.answer)
-            declared = msgspec.convert({"url": url, **settings}, FunctionSettings)
-            return self.node.service(Functions).add(name, declared)
-
-        function.arn = self.run(declare())
+        url = self.run(loopback.listen(self.node, function.answer))
+        function.arn = self.add_function(name, url=url, **settings)
         return function
 
     def inject(self, fault: AnyFault) -> Injection:
@@ -138,4 +131,4 @@ class Kit(Broker):
     @cached_property
     def _default_session(self) -> Any:
         """Kept from test to test, which makes an application's `boto3.client()` cheap."""
-        return boto3.Session()
+        return boto3.Session(*self.credentials())

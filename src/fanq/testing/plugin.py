@@ -36,9 +36,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def fanq(pytestconfig: pytest.Config) -> Iterator[Kit]:
     """An empty SQS and SNS broker, with AWS's environment variables pointing at it."""
     kit = _kit(pytestconfig)
-    kit.reset()
+    if pytestconfig.getini("fanq_environment"):
+        kit.reset()  # tests without the fixture reach the broker too
     with kit.environment():
         yield kit
+        # Now, or a retry could run the test's function once the environment leads to AWS again.
+        kit.reset()
 
 
 def _kit(config: pytest.Config) -> Kit:

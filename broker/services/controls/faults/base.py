@@ -18,6 +18,8 @@ from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
 from fanq.queues.queue import Queue
 
+_MOST_AT_ONCE = 100
+
 
 @dataclass
 class Attempt:
@@ -70,6 +72,8 @@ class Injection:
         apis = dispatcher.node.apis
         if not any(fault.meets(api, action) for api in apis for action in api.actions.values()):
             raise ApiError("InvalidParameter", f"No action is affected by {fault}.")
+        if len(injections(dispatcher)) >= _MOST_AT_ONCE:
+            raise ApiError("LimitExceeded", f"At most {_MOST_AT_ONCE} faults can be at work.")
         self.id = new_uuid()
         self.fault = fault
         self.strikes = 0

@@ -109,6 +109,8 @@ async def life_cycle(
 
 async def steady_rates(trial: Trial, server: Server, traffic: Traffic) -> Figures:
     """The rate while the backlog stays as it is."""
+    await traffic.connect()
+    await traffic.churn(trial.seconds / 5)  # For the backlog to reach its limit.
     before = traffic.received
     with trial.measure(server) as usage:
         await traffic.churn(trial.seconds)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import msgspec
 
@@ -64,8 +64,8 @@ async def pipe(trial: Trial) -> Figures:
 class Function(Receiver):
     """One connection to a function that takes every batch, and ticks its messages off."""
 
-    def __init__(self, pending: dict[int, int], connections: list[asyncio.Transport]) -> None:
-        super().__init__(lambda _: True, connections)
+    def __init__(self, pending: dict[int, int], cleanup: ExitStack) -> None:
+        super().__init__(lambda _: True, cleanup)
         self._pending = pending
 
     def on_message_complete(self) -> None:
@@ -79,13 +79,13 @@ class Function(Receiver):
 async def trigger(trial: Trial) -> Figures:
     """A trigger hands a backlog of 100,000 to a local HTTP function, ten at a time."""
     pending: dict[int, int] = {}
-    connections: list[asyncio.Transport] = []
+    cleanup = ExitStack()
     loop = asyncio.get_running_loop()
-    listener = await loop.create_server(lambda: Function(pending, connections), "127.0.0.1", 0)
+    listener = await loop.create_server(lambda: Function(pending, cleanup), "127.0.0.1", 0)
     config = trial.scratch / "trigger.toml"
     port = listener.sockets[0].getsockname()[1]
     config.write_text(f'functions.work.url = "http://127.0.0.1:{port}/"')
-    with closing(listener):
+    with cleanup, closing(listener):
         async with trial.server("--config", str(config)) as server:
             route = await queue_route(server, BATCH)
             route.inboxes[0].pending = pending
@@ -93,6 +93,8 @@ async def trigger(trial: Trial) -> Figures:
             await traffic.fill(trial.scaled(100_000))
             source = await queue_attribute(server, route.url, "QueueArn")
             functions = server.boto3("lambda")
+            # The first request loads the server's HTTP client.
+            await asyncio.to_thread(functions.invoke, FunctionName="work", Payload='{"Records":[]}')
             with trial.measure(server) as usage:
                 functions.create_event_source_mapping(EventSourceArn=source, FunctionName="work")
                 await until_empty(server, route.url)

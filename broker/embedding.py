@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FOR_TESTS = {
+_DEFAULTS = {"cooldown": 0, "test_controls": True, "log_level": "warning"}
+_ISOLATION = {
     "memory": True,
     "host": "127.0.0.1",
     "port": 0,
@@ -41,9 +42,6 @@ _FOR_TESTS = {
     "tls_cert": None,
     "tls_key": None,
     "tls_self_signed": False,
-    "cooldown": 0,
-    "test_controls": True,
-    "log_level": "warning",
 }
 """These win over a config file, which may well name a store that a test must not reset."""
 
@@ -58,8 +56,8 @@ class Broker:
         place = Place("Broker")
         check_keys(settings, Settings.__struct_fields__, place)
         given = msgspec.to_builtins(settings, enc_hook=os.fspath)
-        layers = ({place.at(key): each[key] for key in each} for each in (_FOR_TESTS, given))
-        self._config = Config.load(config, *layers)
+        layers = ({place.at(key): each[key] for key in each} for each in (_ISOLATION, given))
+        self._config = Config.load(config, *layers, defaults=_DEFAULTS)
         self.settings = self._config.settings
         self.clock = BrokerClock(self)
         self.server = Server(self.settings, prepare=self._config.apply, front=front)

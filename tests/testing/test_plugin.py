@@ -47,6 +47,10 @@ def test_cool_downs_are_off(fanq):
     assert "QueueUrls" not in fanq.sqs.list_queues()
 
 
+def test_a_config_can_bring_the_cool_downs_back():
+    assert Kit({"cooldown": 60}).settings.cooldown == 60
+
+
 def test_a_developers_own_aws_settings_are_hidden_and_then_restored(monkeypatch, tmp_path):
     elsewhere = "http://127.0.0.1:1"  # only compared, never called
     (tmp_path / "config").write_text("[profile work]\nignore_configured_endpoint_urls = true\n")

@@ -11,6 +11,9 @@ class Vault(Protocol):
     These methods await only plain futures, since inline actions call them.
     """
 
+    def check_transport(self, call: Call, resource_arn: str) -> None:
+        """Refuse an unsigned call, and plain HTTP if the broker has TLS."""
+
     async def seal(
         self, call: Call, resource_arn: str, key_id: str, reuse_seconds: int, body: str
     ) -> tuple[str, bytes]:

@@ -1,0 +1,80 @@
+"""A key's one policy, which is named `default`."""
+
+from msgspec.structs import replace
+
+from fanq.broker.services.kms.api import KMS, KeyListing, KeyRequest, Page, error
+from fanq.broker.services.kms.key import Key
+from fanq.broker.services.kms.keyring import Keyring, condition_keys
+from fanq.core.access import decide
+from fanq.core.api import Shape
+from fanq.core.call import Call
+from fanq.core.policy import Policy, PolicyError
+
+_NAME = "default"
+_POLICY_BYTES = 32_768
+
+
+class GetKeyPolicyRequest(KeyRequest):
+    policy_name: str = _NAME
+
+
+class GetKeyPolicyResult(Shape):
+    policy: str
+    policy_name: str
+
+
+@KMS.action()
+async def get_key_policy(
+    keyring: Keyring, call: Call, request: GetKeyPolicyRequest
+) -> GetKeyPolicyResult:
+    key = keyring.find(call, request.key_id, "GetKeyPolicy")
+    _check_name(request.policy_name)
+    return GetKeyPolicyResult(key.policy, _NAME)
+
+
+class PutKeyPolicyRequest(KeyRequest):
+    policy: str
+    policy_name: str = _NAME
+    bypass_policy_lockout_safety_check: bool = False
+
+
+@KMS.action()
+async def put_key_policy(keyring: Keyring, call: Call, request: PutKeyPolicyRequest) -> None:
+    async with keyring.editing(call, request.key_id, "PutKeyPolicy", pending=True) as (key, edit):
+        _check_name(request.policy_name)
+        bypass = request.bypass_policy_lockout_safety_check
+        edit.put(replace(key, policy=checked_policy(call, key, request.policy, bypass=bypass)))
+
+
+class ListKeyPoliciesResult(Page, kw_only=True):
+    policy_names: list[str]
+
+
+@KMS.action()
+async def list_key_policies(
+    keyring: Keyring, call: Call, request: KeyListing
+) -> ListKeyPoliciesResult:
+    keyring.find(call, request.key_id, "ListKeyPolicies")
+    return ListKeyPoliciesResult(policy_names=[_NAME], truncated=False)
+
+
+def checked_policy(call: Call, key: Key, text: str, *, bypass: bool) -> str:
+    """Unless `bypass` is set, a policy must leave its author able to replace it."""
+    if len(text.encode()) > _POLICY_BYTES:
+        raise error("LimitExceeded", f"A key policy has at most {_POLICY_BYTES} bytes.")
+    try:
+        policy = Policy.parse(text)
+    except PolicyError as refused:
+        raise error("MalformedPolicyDocument", str(refused)) from None
+    if not all(each.principals and each.names_resources for each in policy.statements):
+        raise error("MalformedPolicyDocument", "Each statement needs a Principal and a Resource.")
+    keys = condition_keys(call, key)
+    if not (bypass or decide(call, "kms:PutKeyPolicy", key.arn, key.account, policy, keys).allowed):
+        message = "The new key policy will not allow you to update the key policy in the future."
+        raise error("MalformedPolicyDocument", message)
+    return policy.text
+
+
+def _check_name(name: str) -> None:
+    if name != _NAME:
+        raise error("NotFound", "No such policy exists")

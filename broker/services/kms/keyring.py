@@ -1,0 +1,132 @@
+"""Finds keys, authorises their use, and keeps their schedules."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fanq.broker.node import Node
+from fanq.broker.services.kms.api import error
+from fanq.broker.services.kms.key import Alias, Key, Material, managed_policy
+from fanq.core.access import Keys, refusal
+from fanq.core.arn import Arn
+from fanq.core.call import Call
+from fanq.core.catalog import Edit
+from fanq.core.ids import new_uuid
+
+STAND_IN = "alias/aws/stand-in"
+"""In open mode, encrypts for queues and topics whose own key does not exist here."""
+SERVICE_ALIASES = {"alias/aws/sqs": "sqs", "alias/aws/sns": "sns"}
+
+_SAME_ACCOUNT_ONLY = ("PutKeyPolicy", "GetKeyPolicy", "ListKeyPolicies", "ListResourceTags")
+
+
+def arn_of(reference: str, region: str, account: str) -> str:
+    """The ARN that a key id, an alias or an ARN stands for."""
+    if reference.startswith("arn:"):
+        return reference
+    resource = reference if reference.startswith("alias/") else f"key/{reference}"
+    return str(Arn("kms", region, account, resource))
+
+
+class Keyring:
+    def __init__(self, node: Node) -> None:
+        self.store = node.store
+        self.clock = node.clock
+        self.keys = node.catalog.all(Key)
+        self.aliases = node.catalog.all(Alias)
+        self._jobs = node.jobs
+
+    def get(self, arn: str) -> Key | None:
+        """By its own ARN or an alias's."""
+        alias = self.aliases.get(arn)
+        return self.keys.get(alias.key_arn if alias else arn)
+
+    def find(self, call: Call, reference: str, action: str, *, by_alias: bool = False) -> Key:
+        """A key on which the caller may perform the action."""
+        arn = arn_of(reference, call.region, call.caller.account)
+        key = self.get(arn) if by_alias else self.keys.get(arn)
+        if key is None or key.arn.split(":")[3] != call.region:
+            # Only a caller that could use the key learns that there is none.
+            self.authorize_in_account(call, action, arn)
+            kind = "Alias" if ":alias/" in arn else "Key"
+            raise error("NotFound", f"{kind} '{arn}' does not exist")
+        self.authorize(call, key, action)
+        reads = action.startswith(("Describe", "Get", "List")) and action not in _SAME_ACCOUNT_ONLY
+        if key.account != call.caller.account and not reads:
+            raise error("AccessDenied", f"kms:{action} cannot be called across accounts.")
+        return key
+
+    def authorize(self, call: Call, key: Key, action: str, keys: Keys | None = None) -> None:
+        keys = {**condition_keys(call, key), **(keys or {})}
+        if reason := refusal(call, f"kms:{action}", key.arn, key.account, key.access_policy, keys):
+            raise error("AccessDenied", reason)
+
+    def authorize_in_account(self, call: Call, action: str, resource: str = "*") -> None:
+        if reason := refusal(call, f"kms:{action}", resource, call.caller.account, None):
+            raise error("AccessDenied", reason)
+
+    @asynccontextmanager
+    async def editing(
+        self, call: Call, reference: str, action: str, *, pending: bool = False
+    ) -> AsyncIterator[tuple[Key, Edit]]:
+        """`pending` admits a key that is waiting to be deleted."""
+        async with self.store.edit_catalog() as edit:
+            key = self.find(call, reference, action)
+            check_changeable(key, pending=pending)
+            yield key, edit
+
+    async def create_managed(self, alias_arn: str) -> None:
+        """Make the key behind one of the broker's own aliases, unless another node just has."""
+        _, _, _, region, account, name = alias_arn.split(":", 5)
+        service = SERVICE_ALIASES.get(name)
+        async with self.store.edit_catalog() as edit:
+            if alias_arn in self.aliases:
+                return
+            now = self.clock.now()
+            key = Key(
+                key=arn_of(new_uuid(), region, account),
+                materials=(Material.new(now),),
+                policy=managed_policy(account, service and f"{service}.{region}.amazonaws.com"),
+                description="Default key that protects messages when no other key is defined",
+                managed=True,
+            )
+            edit.put(key.rotating(365, now))
+            edit.put(Alias(key=alias_arn, key_arn=key.arn, created_at=now, updated_at=now))
+
+    async def keep_schedule(self, key: Key) -> None:
+        """Rotate or delete the key when that is due."""
+        await self._jobs.sleep_until(key.due_at)
+        async with self.store.edit_catalog() as edit:
+            if self.keys.get(key.arn) != key:
+                return
+            if key.state == "Enabled":
+                edit.put(key.rotated(self.clock.now()))
+                return
+            edit.delete(key)
+            for alias in self.aliases.values():
+                if alias.key_arn == key.arn:
+                    edit.delete(alias)
+
+
+def condition_keys(call: Call, key: Key) -> dict[str, str]:
+    keys = {f"aws:ResourceTag/{name}": value for name, value in key.tags.items()}
+    if not call.caller.service:
+        keys["kms:CallerAccount"] = call.caller.account
+    return keys
+
+
+def check_changeable(key: Key, *, pending: bool = False) -> None:
+    if key.managed:
+        raise error("AccessDenied", f"{key.arn} is managed by its service and cannot be changed.")
+    if not pending:
+        _check_not_pending(key)
+
+
+def check_enabled(key: Key) -> None:
+    _check_not_pending(key)
+    if key.state == "Disabled":
+        raise error("Disabled", f"{key.arn} is disabled.")
+
+
+def _check_not_pending(key: Key) -> None:
+    if key.state == "PendingDeletion":
+        raise error("KMSInvalidState", f"{key.arn} is pending deletion.")

@@ -1,0 +1,172 @@
+"""Envelope encryption for queues and topics.
+
+A body is sealed under a data key, which is stored beside it, wrapped by the KMS key. A data key
+serves one resource for its reuse period. The KMS key's state and the caller's permissions are
+checked at every use, so disabling a key or taking a grant away does not lag.
+"""
+
+import asyncio
+import os
+from binascii import a2b_base64, b2a_base64
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import structlog
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from msgspec import msgpack
+
+from fanq.broker.auth import is_open
+from fanq.broker.node import Node
+from fanq.broker.services.kms.api import error
+from fanq.broker.services.kms.key import Key
+from fanq.broker.services.kms.keyring import (
+    SERVICE_ALIASES,
+    STAND_IN,
+    Keyring,
+    arn_of,
+    check_enabled,
+)
+from fanq.core.call import Call
+from fanq.core.clock import SECOND, Millis
+from fanq.core.errors import ApiError
+
+log = structlog.get_logger()
+
+_NONCE_BYTES = 12
+_REMEMBERED_KEYS = 4096
+_CONTEXT_KEYS = {"sqs": "aws:sqs:arn", "sns": "aws:sns:topicArn"}
+_REFUSALS = {
+    "AccessDeniedException": "AccessDenied",
+    "DisabledException": "Disabled",
+    "KMSInvalidStateException": "InvalidState",
+    "NotFoundException": "NotFound",
+}
+_decode_wrapped = msgpack.Decoder(tuple[str, int, bytes]).decode
+
+
+class _DataKey(NamedTuple):
+    cipher: AESGCM
+    wrapped: bytes
+    """The KMS key's ARN, the index of its material, and the data key sealed under that."""
+    key_arn: str
+    made_at: Millis
+
+
+class KeyringVault:
+    def __init__(self, node: Node, keyring: Keyring) -> None:
+        settings = node.settings
+        self._keyring = keyring
+        self._clock = node.clock
+        self._jobs = node.jobs
+        self._open_mode = is_open(settings)
+        self._has_tls = bool(settings.tls_cert or settings.tls_self_signed)
+        self._sealing: dict[str, _DataKey] = {}
+        """By the ARN of the queue or topic."""
+        self._opening: dict[bytes, AESGCM] = {}
+        self._stood_in_for: set[str] = set()
+
+    def check_transport(self, call: Call, resource_arn: str) -> None:
+        if not call.caller.signed or (self._has_tls and not call.peer.secure):
+            noun = "topic" if resource_arn.split(":")[2] == "sns" else "queue"
+            needs = "HTTPS and SigV4" if self._has_tls else "SigV4"
+            raise ApiError("InvalidSecurity", f"All requests to this {noun} must use {needs}.", 403)
+
+    async def seal(
+        self, call: Call, resource_arn: str, key_id: str, reuse_seconds: int, body: str
+    ) -> tuple[str, bytes]:
+        key = await self._usable(call, resource_arn, key_id, ("GenerateDataKey", "Decrypt"))
+        data_key, now = self._sealing.get(resource_arn), self._clock.now()
+        if not (
+            data_key
+            and data_key.key_arn == key.arn
+            and now < data_key.made_at + reuse_seconds * SECOND
+        ):
+            if len(self._sealing) >= _REMEMBERED_KEYS:
+                self._sealing.clear()
+            data_key = self._sealing[resource_arn] = _new_data_key(key, now)
+        sealed = _encrypt(data_key.cipher, body.encode())
+        return b2a_base64(sealed, newline=False).decode(), data_key.wrapped
+
+    async def check_unseal(
+        self, call: Call, resource_arn: str, key_id: str, reuse_seconds: int
+    ) -> None:
+        await self._usable(call, resource_arn, key_id, ("Decrypt",))
+
+    async def unseal(
+        self, call: Call, resource_arn: str, reuse_seconds: int, body: str, data_key: bytes
+    ) -> str:
+        key_arn, index, sealed_key = _decode_wrapped(data_key)
+        key = self._checked(call, resource_arn, key_arn, ("Decrypt",))
+        cipher = self._opening.get(data_key)
+        if cipher is None:
+            if len(self._opening) >= _REMEMBERED_KEYS:
+                self._opening.clear()
+            secret = _decrypt(AESGCM(key.materials[index].secret), sealed_key)
+            cipher = self._opening[data_key] = AESGCM(secret)
+        return _decrypt(cipher, a2b_base64(body)).decode()
+
+    async def _usable(
+        self, call: Call, resource_arn: str, key_id: str, actions: tuple[str, ...]
+    ) -> Key:
+        self.check_transport(call, resource_arn)
+        _, _, _, region, account, _ = resource_arn.split(":", 5)
+        arn = arn_of(key_id, region, account)
+        if self._keyring.get(arn) is None:
+            if any(arn == arn_of(name, region, account) for name in SERVICE_ALIASES):
+                await self._create_managed(arn)
+            elif self._open_mode:
+                if resource_arn not in self._stood_in_for:
+                    self._stood_in_for.add(resource_arn)
+                    log.warning("no such KMS key; using a stand-in", key=arn, resource=resource_arn)
+                arn = arn_of(STAND_IN, region, account)
+                await self._create_managed(arn)
+        return self._checked(call, resource_arn, arn, actions)
+
+    def _checked(self, call: Call, resource_arn: str, arn: str, actions: tuple[str, ...]) -> Key:
+        _, _, service, region, _, _ = resource_arn.split(":", 5)
+        with _in_terms_of(service):
+            key = self._keyring.get(arn)
+            if key is None or key.arn.split(":")[3] != region:
+                raise error("NotFound", f"Key '{arn}' does not exist")
+            if not (call.caller.unrestricted and call.caller.account == key.account):
+                keys = {
+                    "kms:ViaService": f"{service}.{region}.amazonaws.com",
+                    f"kms:EncryptionContext:{_CONTEXT_KEYS[service]}": resource_arn,
+                }
+                for action in actions:
+                    self._keyring.authorize(call, key, action, keys)
+            check_enabled(key)
+            return key
+
+    async def _create_managed(self, alias_arn: str) -> None:
+        if alias_arn in self._keyring.aliases:
+            return
+        # The caller may be an inline action, which has no task in which to edit the catalog.
+        await asyncio.shield(self._jobs.spawn(self._keyring.create_managed(alias_arn)))
+
+
+@contextmanager
+def _in_terms_of(service: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as refused:
+        name, message = _REFUSALS[refused.code], refused.message
+        if service == "sns":
+            raise ApiError(f"KMS{name}", message, shape=f"KMS{name}Exception") from None
+        raise ApiError(f"KMS.{name}Exception", message, shape=f"Kms{name}") from None
+
+
+def _new_data_key(key: Key, now: Millis) -> _DataKey:
+    secret, index = os.urandom(32), len(key.materials) - 1
+    sealed_key = _encrypt(AESGCM(key.materials[index].secret), secret)
+    return _DataKey(AESGCM(secret), msgpack.encode((key.arn, index, sealed_key)), key.arn, now)
+
+
+def _encrypt(cipher: AESGCM, data: bytes) -> bytes:
+    nonce = os.urandom(_NONCE_BYTES)
+    return nonce + cipher.encrypt(nonce, data, None)
+
+
+def _decrypt(cipher: AESGCM, data: bytes) -> bytes:
+    return cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)

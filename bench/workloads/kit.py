@@ -42,17 +42,18 @@ async def clean_state(trial: Trial) -> Figures:
     """What the fixture does around a test that left a topic, three queues and messages."""
     from fanq.testing.kit import Kit
 
-    times = []
+    times, cpu_times = [], []
     with Kit() as kit:
         for _ in range(trial.scaled(300)):
             topic = kit.wire("orders", "billing", "shipping", "audit").topic_arn
             kit.sns.publish(TopicArn=topic, Message="paid")
-            began = time.perf_counter()
+            began, cpu_before = time.perf_counter(), time.process_time()
             kit.reset()
             with kit.environment():
                 pass
             times.append(time.perf_counter() - began)
-    return {"ms": 1000 * median(times)}
+            cpu_times.append(time.process_time() - cpu_before)
+    return {"ms": 1000 * median(times), "cpu ms": 1000 * median(cpu_times)}
 
 
 @workload(Target("<=", 20, "added ms", on=IN_MEMORY), only=IN_MEMORY)

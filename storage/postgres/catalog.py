@@ -1,0 +1,80 @@
+"""Keeps this node's copy of the catalog in step with the database's."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fanq.core.catalog import Catalog, Edit, Row
+from fanq.storage.cipher import Cipher
+from fanq.storage.postgres import sql
+from fanq.storage.postgres.database import Connection, Database, transaction
+
+DELETIONS_KEPT = 10_000
+"""For how many versions the database remembers that a resource was deleted."""
+
+
+class SharedCatalog:
+    def __init__(self, database: Database, cipher: Cipher) -> None:
+        self.copy = Catalog()
+        self.channel = f"fanq_catalog_{database.schema_id}"
+        """Carries each new version's number."""
+        self._database = database
+        self._cipher = cipher
+        # Editors wait here, and not on the database, where each would hold a connection.
+        self._editing = asyncio.Lock()
+
+    def refresh(self) -> "asyncio.Future[None]":
+        return self._database.submit(self._refresh, None, weight=0)
+
+    @asynccontextmanager
+    async def edit(self) -> AsyncIterator[Edit]:
+        edit = Edit()
+        async with self._editing, self._database.connection() as connection:
+            async with transaction(connection):
+                version = await connection.fetchval(sql.catalog.lock)
+                if version != self.copy.version:
+                    await self.catch_up(connection)
+                yield edit
+                if edit.rows:
+                    await self._write(connection, edit.rows, version + 1)
+            if edit.rows and self.copy.version == version:  # else a refresh has brought it already
+                self.copy.apply(edit.rows, version + 1)
+
+    async def catch_up(self, connection: Connection) -> None:
+        while True:
+            known = self.copy.version
+            version, rows = await self._changes(connection, known)
+            # The version falls when the database is restored, or fails over to a lagging standby.
+            if not known <= version <= known + DELETIONS_KEPT:
+                version, rows = await self._differences(connection)
+            if self.copy.version == known:
+                if version != known:
+                    self.copy.apply(rows, version)
+                return
+            if self.copy.version >= version:  # another step brought these changes meanwhile
+                return
+
+    async def _refresh(self, connection: Connection, calls: list[None]) -> list[None]:
+        await self.catch_up(connection)
+        return calls
+
+    async def _changes(self, connection: Connection, after: int) -> tuple[int, list[Row]]:
+        found = await connection.fetch(sql.catalog.changes, after)
+        rows = [
+            Row(kind, key, id_, data and self._cipher.open(data))
+            for _, kind, key, id_, data in found
+            if kind is not None
+        ]
+        return found[0][0], rows
+
+    async def _differences(self, connection: Connection) -> tuple[int, list[Row]]:
+        version, rows = await self._changes(connection, 0)
+        ours = {(row.kind, row.key): row for row in self.copy.rows()}
+        changed = [row for row in rows if ours.pop((row.kind, row.key), None) != row]
+        return version, changed + [row._replace(data=None) for row in ours.values()]
+
+    async def _write(self, connection: Connection, rows: list[Row], version: int) -> None:
+        final = {(row.kind, row.key): row for row in rows}
+        kinds, keys, ids, values = zip(*final.values(), strict=True)
+        sealed = [value and self._cipher.seal(value) for value in values]
+        await connection.execute(sql.catalog.write, version, kinds, keys, ids, sealed, self.channel)

@@ -1,0 +1,153 @@
+"""The steps on a FIFO queue. Each holds the queue's lock, so nodes change it one at a time."""
+
+from collections.abc import Sequence
+from itertools import groupby, islice, takewhile
+
+from asyncpg import Record as Row
+
+from fanq.core.clock import NEVER, SECOND, Millis
+from fanq.queues import lifecycle, limits
+from fanq.queues.message import Entry, Receipt
+from fanq.queues.store import GroupStatus
+from fanq.storage.postgres import sql
+from fanq.storage.postgres.backlog import NO_RECEIVE_LIMIT, ROUNDS_PER_LEASE, Ask, Backlog, Change
+from fanq.storage.postgres.database import Connection, transaction
+from fanq.storage.postgres.messages import cutoff, expire, regroup
+
+_REDELAYED_PER_STEP = 500
+
+
+class FifoBacklog(Backlog):
+    async def take(self, connection: Connection, sizes: list[int], ask: Ask) -> list[list[Entry]]:
+        queue = self.queue
+        target, receive_limit = ask.dead_letters or (queue, NO_RECEIVE_LIMIT)
+        letters: list[Entry] = []
+        leased: dict[int, Entry] = {}
+        async with transaction(connection, queue.id, target.id):
+            now = self.clock.now()
+            for _ in range(ROUNDS_PER_LEASE):
+                picks = await self._pick(connection, sizes, now)
+                picked = [row for pick in picks for row in pick]
+                spent = [row for row in picked if row["receive_count"] >= receive_limit]
+                if not spent:
+                    leased = await self._hide(connection, picked, now, now + ask.visibility)
+                    break
+                letters += await self.messages.move_dead_letters(
+                    connection, queue, [row["sequence"] for row in spent], target, now
+                )
+                await regroup(connection, queue, (row["name"] for row in spent))
+        self.announce_dead_letters(target, letters)
+        return [[leased[row["sequence"]] for row in pick if leased] for pick in picks]
+
+    async def extend(
+        self, connection: Connection, calls: list[Sequence[Change]]
+    ) -> list[list[bool]]:
+        async with transaction(connection, self.queue.id):
+            leases, now = await self._leases(connection, [r for c in calls for r, _ in c])
+            times: dict[int, Millis] = {}
+
+            def extend_one(receipt: Receipt, visible_at: Millis) -> bool:
+                sequence, receipt_count = receipt
+                if not (row := leases.get(sequence)):
+                    return False
+                current = times.get(sequence, row["visible_at"])
+                if honoured := lifecycle.holds_lease(
+                    receipt_count, row["receive_count"], current, now
+                ):
+                    times[sequence] = visible_at
+                return honoured
+
+            outcomes = [[extend_one(*change) for change in changes] for changes in calls]
+            await self.set_visible_at(connection, times)
+            groups = (leases[sequence]["fifo_group"] for sequence in times)
+            wake_at = await regroup(connection, self.queue, groups)
+        self.wakeups.make_room(self.queue)
+        self.wakeups.announce(self.queue, wake_at)
+        return outcomes
+
+    async def remove(
+        self, connection: Connection, calls: list[Sequence[Receipt]]
+    ) -> list[list[bool]]:
+        async with transaction(connection, self.queue.id):
+            leases, now = await self._leases(connection, [r for receipts in calls for r in receipts])
+            removed: dict[int, str] = {}
+
+            def remove_one(sequence: int, receipt_count: int) -> bool:
+                if not (row := leases.get(sequence)):
+                    return True
+                if honoured := lifecycle.holds_lease(
+                    receipt_count, row["receive_count"], row["visible_at"], now
+                ):
+                    removed[sequence] = row["fifo_group"]
+                return honoured
+
+            outcomes = [[remove_one(*receipt) for receipt in receipts] for receipts in calls]
+            await connection.execute(sql.messages.delete, self.queue.id, list(removed))
+            wake_at = await regroup(connection, self.queue, removed.values())
+        self.wakeups.make_room(self.queue)
+        self.wakeups.announce(self.queue, wake_at)
+        return outcomes
+
+    async def groups(self, connection: Connection, after: str, limit: int) -> list[GroupStatus]:
+        async with transaction(connection, self.queue.id):
+            await expire(connection, self.queue, self.clock.now())
+        rows = await connection.fetch(sql.fifo.groups, self.queue.id, after, limit)
+        return [GroupStatus(row["name"], row["size"], self.messages.entry(row)) for row in rows]
+
+    async def redelay(self, connection: Connection, before: int = NEVER) -> int | None:
+        """Apply today's delay to some messages that wait, newest first. Returns where to go on."""
+        queue = self.queue
+        since = self.clock.now() - limits.DELAY_SECONDS * SECOND
+        async with transaction(connection, queue.id):
+            rows = await connection.fetch(sql.fifo.newest, queue.id, before, _REDELAYED_PER_STEP)
+            waiting = [row for row in reversed(rows) if not row["receive_count"]]
+            times = {
+                row["sequence"]: lifecycle.first_visible_at(queue, row["sent_at"], None)
+                for row in waiting
+            }
+            await self.set_visible_at(connection, times)
+            wake_at = await regroup(connection, queue, (row["fifo_group"] for row in waiting))
+        self.wakeups.announce(queue, wake_at)
+        more = len(rows) == _REDELAYED_PER_STEP and rows[-1]["sent_at"] >= since
+        return rows[-1]["sequence"] if more else None
+
+    async def _pick(self, connection: Connection, sizes: list[int], now: Millis) -> list[list[Row]]:
+        """Each caller drains whole groups in turn, and no group goes to two."""
+        queue = self.queue
+        any_expired = await connection.fetchval(sql.fifo.catch_up, queue.id, now, cutoff(queue, now))
+        if any_expired:
+            if not await expire(connection, queue, now):
+                return [[] for _ in sizes]
+            await connection.execute(sql.fifo.catch_up, queue.id, now, cutoff(queue, now))
+        # A caller's last group may bring nearly a whole run more than it can take.
+        limit = sum(sizes) + len(sizes) * max(sizes)
+        rows = await connection.fetch(sql.fifo.candidates, queue.id, now, max(sizes), limit)
+        runs = (run for _, run in groupby(rows, key=lambda row: row["name"]))
+        picks: list[list[Row]] = []
+        for size in sizes:
+            pick: list[Row] = []
+            while len(pick) < size and (run := next(runs, None)):
+                visible = takewhile(lambda row: row["visible_at"] <= now, run)
+                pick += islice(visible, size - len(pick))
+            picks.append(pick)
+        return picks
+
+    async def _hide(
+        self, connection: Connection, picked: list[Row], now: Millis, until: Millis
+    ) -> dict[int, Entry]:
+        if not picked:
+            return {}
+        sequences = [row["sequence"] for row in picked]
+        rows = await connection.fetch(sql.fifo.lease, self.queue.id, sequences, now, until)
+        await regroup(connection, self.queue, (row["name"] for row in picked))
+        return {row["sequence"]: self.messages.entry(row) for row in rows}
+
+    async def _leases(
+        self, connection: Connection, receipts: list[Receipt]
+    ) -> tuple[dict[int, Row], Millis]:
+        now = self.clock.now()
+        sequences = [sequence for sequence, _ in receipts]
+        rows = await connection.fetch(
+            sql.fifo.leases, self.queue.id, sequences, cutoff(self.queue, now)
+        )
+        return {row["sequence"]: row for row in rows}, now

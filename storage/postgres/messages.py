@@ -1,0 +1,138 @@
+"""The messages table: entries on their way in and out, for either kind of queue."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from asyncpg import Record as Row
+from msgspec import msgpack
+
+from fanq.core.clock import Millis
+from fanq.queues import lifecycle
+from fanq.queues.message import Entry, Message
+from fanq.queues.queue import Queue
+from fanq.storage.cipher import Cipher
+from fanq.storage.options import StoreOptions
+from fanq.storage.postgres import sql
+from fanq.storage.postgres.database import MESSAGE_WEIGHT, Connection
+
+Arrival: TypeAlias = tuple[Queue, Entry]
+
+UNNUMBERED = 0
+"""As an arrival's sequence: the database is to give it the next."""
+EXPIRED_PER_STEP = 5000
+_BYTES_PER_INSERT = 8 * 2**20
+
+_encode = msgpack.Encoder().encode
+_decode = msgpack.Decoder(Message).decode
+
+
+def cutoff(queue: Queue, now: Millis) -> Millis:
+    """Messages sent at or before this time have expired."""
+    return now - lifecycle.expires_at(queue, 0)
+
+
+def weight(messages: Iterable[Message]) -> int:
+    return sum(MESSAGE_WEIGHT + message.size for message in messages)
+
+
+def new_entry(queue: Queue, message: Message, sequence: int = UNNUMBERED) -> Entry:
+    return Entry(message, sequence, lifecycle.first_visible_at(queue, message.sent_at, message.delay))
+
+
+def fifo_group(message: Message) -> str:
+    return message.group or ""
+
+
+class Messages:
+    def __init__(self, cipher: Cipher, options: StoreOptions) -> None:
+        self.taps: dict[int, list[Callable[[Message], None]]] = {}
+        self._cipher = cipher
+        self._options = options
+
+    def entry(self, row: Row) -> Entry:
+        """From a row that begins with the columns of an `Entry`."""
+        return Entry(_decode(self._cipher.open(row[0])), row[1], row[2], row[3], row[4])
+
+    async def is_full(self, connection: Connection) -> bool:
+        limit = self._options.max_stored_bytes
+        return limit is not None and await connection.fetchval(sql.messages.stored_bytes) >= limit
+
+    async def insert(self, connection: Connection, arrivals: Sequence[Arrival]) -> None:
+        """It may take several statements, so many large arrivals need a transaction."""
+        rows: list[tuple[object, ...]] = []
+        sealed: dict[int, bytes] = {}  # a message that fans out is encrypted once
+        size = 0
+        for queue, entry in arrivals:
+            message = entry.message
+            if not (data := sealed.get(id(message))):
+                data = sealed[id(message)] = self._cipher.seal(_encode(message))
+            rows.append(
+                (
+                    queue.id,
+                    entry.sequence or None,
+                    entry.visible_at,
+                    entry.first_received_at,
+                    message.sent_at,
+                    entry.receive_count,
+                    message.size,
+                    None if queue.fifo else message.group or "",
+                    fifo_group(message) if queue.fifo else None,
+                    data,
+                )
+            )
+            size += len(data)
+            if size > _BYTES_PER_INSERT:
+                await connection.execute(sql.messages.insert, *zip(*rows, strict=True))
+                rows, size = [], 0
+        if rows:
+            await connection.execute(sql.messages.insert, *zip(*rows, strict=True))
+
+    async def add(
+        self, connection: Connection, queue: Queue, entries: Sequence[Entry]
+    ) -> Millis | None:
+        """Add to one queue, whose lock is held if it is FIFO. Returns when to wake a waiter."""
+        await self.insert(connection, [(queue, entry) for entry in entries])
+        return await index_arrivals(connection, queue, entries)
+
+    async def move_dead_letters(
+        self, connection: Connection, source: Queue, sequences: list[int], target: Queue, now: Millis
+    ) -> list[Entry]:
+        """Within a transaction. Returns the entries as they arrived."""
+        rows = await connection.fetch(sql.messages.take_dead_letters, source.id, sequences, now)
+        letters = [
+            lifecycle.dead_lettered(entry, source, UNNUMBERED, now)
+            for entry in sorted(map(self.entry, rows), key=lambda entry: entry.sequence)
+        ]
+        await self.add(connection, target, letters)
+        return letters
+
+    def tell_taps(self, queue: Queue, entries: Sequence[Entry]) -> None:
+        for tap in self.taps.get(queue.id, ()):
+            for entry in entries:
+                tap(entry.message)
+
+
+async def index_arrivals(
+    connection: Connection, queue: Queue, entries: Sequence[Entry]
+) -> Millis | None:
+    """Finish adding entries that were inserted, and return when the first may be leased."""
+    if queue.fifo:
+        return await regroup(connection, queue, (fifo_group(entry.message) for entry in entries))
+    return min((entry.visible_at for entry in entries), default=None)
+
+
+async def regroup(connection: Connection, queue: Queue, groups: Iterable[str]) -> Millis | None:
+    """Every change to a FIFO queue ends here. Returns when a changed group may be served."""
+    names = list(dict.fromkeys(groups))
+    if not names:
+        return None
+    visible_at: Millis | None = await connection.fetchval(sql.fifo.regroup, queue.id, names)
+    return visible_at
+
+
+async def expire(connection: Connection, queue: Queue, now: Millis) -> bool:
+    """Delete one step's share of expired messages, and return whether that was all of them."""
+    rows = await connection.fetch(sql.messages.expire, queue.id, cutoff(queue, now), EXPIRED_PER_STEP)
+    if queue.fifo:
+        await regroup(connection, queue, (group for (group,) in rows))
+    return len(rows) < EXPIRED_PER_STEP

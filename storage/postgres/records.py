@@ -1,0 +1,73 @@
+"""Shelves of records, in one table."""
+
+from collections.abc import Sequence
+
+from fanq.core.clock import Clock
+from fanq.core.records import LAST_KEY, Record, ShelfSize
+from fanq.storage.cipher import OVERHEAD_BYTES, Cipher
+from fanq.storage.postgres import sql
+from fanq.storage.postgres.database import MESSAGE_WEIGHT, Connection, Database
+
+_DELETED_PER_STEP = 2000
+
+
+class PostgresRecords:
+    def __init__(self, database: Database, cipher: Cipher, clock: Clock) -> None:
+        self._database = database
+        self._cipher = cipher
+        self._clock = clock
+
+    async def put(self, records: Sequence[Record]) -> None:
+        weight = sum(MESSAGE_WEIGHT + len(record.value) for record in records)
+        await self._database.submit(self._put, records, weight)
+
+    async def get(self, shelf: str, key: str) -> Record | None:
+        found = await self.scan(shelf, key, key + "\0", limit=1)
+        return found[0] if found else None
+
+    async def scan(
+        self,
+        shelf: str,
+        start: str = "",
+        stop: str = LAST_KEY,
+        *,
+        limit: int,
+        reverse: bool = False,
+    ) -> list[Record]:
+        statement = sql.records.scan_reverse if reverse else sql.records.scan
+        span = shelf.encode(), start.encode(), stop.encode()
+        rows = await self._database.fetch(statement, *span, self._clock.now(), limit)
+        return [
+            Record(shelf, key.decode(), self._cipher.open(data), expires_at)
+            for key, data, expires_at in rows
+        ]
+
+    async def delete(self, shelf: str, start: str = "", stop: str = LAST_KEY) -> None:
+        position = start.encode()
+        while last := await self._database.fetch(
+            sql.records.delete, shelf.encode(), position, stop.encode(), _DELETED_PER_STEP
+        ):
+            [(position,)] = last
+
+    async def size(self, shelf: str) -> ShelfSize:
+        now = self._clock.now()
+        [(count, stored)] = await self._database.fetch(sql.records.size, shelf.encode(), now)
+        return ShelfSize(count, stored - count * OVERHEAD_BYTES)
+
+    async def shelves(self) -> list[str]:
+        rows = await self._database.fetch(sql.records.shelves, self._clock.now())
+        return [shelf.decode() for (shelf,) in rows]
+
+    async def write(self, connection: Connection, records: Sequence[Record]) -> None:
+        """Store records as part of another step."""
+        final = {(record.shelf, record.key): record for record in records}
+        rows = [
+            (shelf.encode(), key.encode(), record.expires_at, self._cipher.seal(record.value))
+            for (shelf, key), record in final.items()
+        ]
+        if rows:
+            await connection.execute(sql.records.write, *zip(*rows, strict=True))
+
+    async def _put(self, connection: Connection, calls: list[Sequence[Record]]) -> list[None]:
+        await self.write(connection, [record for records in calls for record in records])
+        return [None] * len(calls)

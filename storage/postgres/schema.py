@@ -1,0 +1,47 @@
+"""Creates or upgrades the tables, and unwraps the store's key."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+
+from fanq.core.errors import SetupError
+from fanq.storage.cipher import KEY_BYTES, Cipher
+from fanq.storage.key_file import read_key
+from fanq.storage.postgres import sql
+from fanq.storage.postgres.database import Connection, transaction
+
+OLDEST_SERVER = 14
+
+
+def migrations() -> list[str]:
+    """A released script never changes: a change to the tables is a new one."""
+    scripts = (files("fanq.storage.postgres") / "migrations").iterdir()
+    return [script.read_text() for script in sorted(scripts, key=lambda script: script.name)]
+
+
+async def prepare(connection: Connection, key_file: Path) -> tuple[int, Cipher]:
+    """Return the schema's id and the store's cipher. Nodes that start together take turns."""
+    if connection.get_server_version().major < OLDEST_SERVER:
+        raise SetupError(f"The store needs PostgreSQL {OLDEST_SERVER} or later.")
+    schema_id = await connection.fetchval(sql.node.schema_id)
+    if schema_id is None:
+        raise SetupError("The schema that the store's search_path names does not exist.")
+    scripts = migrations()
+    async with transaction(connection):
+        await connection.execute(sql.node.lock_schema, schema_id)
+        if await connection.fetchval(sql.node.has_store, schema_id):
+            [(applied, wrapped_key)] = await connection.fetch(sql.node.read_store)
+            if applied > len(scripts):
+                raise SetupError(
+                    f"The store has format {applied}, and this fanq reads up to {len(scripts)}. "
+                    "Upgrade fanq."
+                )
+            cipher = Cipher.unwrap(wrapped_key, read_key(key_file, create=False))
+        else:
+            applied, cipher = 0, Cipher(os.urandom(KEY_BYTES))
+            wrapped_key = cipher.wrap(read_key(key_file, create=True))
+        if applied < len(scripts):
+            for script in scripts[applied:]:
+                await connection.execute(script)
+            await connection.execute(sql.node.write_store, len(scripts), wrapped_key)
+    return schema_id, cipher

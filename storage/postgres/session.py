@@ -1,0 +1,171 @@
+"""A node's standing connection. It listens, announces, tells the time and stands for the node.
+
+While the session lasts the node is healthy and keeps its jobs. When it breaks, a new one begins.
+"""
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+from typing import Any
+
+import structlog
+
+from fanq.core.clock import SECOND, Clock, Millis
+from fanq.core.errors import SetupError, StoreUnavailable
+from fanq.storage.postgres import sql
+from fanq.storage.postgres.catalog import SharedCatalog
+from fanq.storage.postgres.claims import Claims
+from fanq.storage.postgres.database import FAILURES, Connection, Database, connect
+from fanq.storage.postgres.wakeups import Wakeups
+
+log = structlog.get_logger()
+
+HEARTBEAT_SECONDS = 1.0
+_ANSWER_SECONDS = 4
+"""A node gives up its jobs after waiting this long for the database..."""
+_SILENCE_SECONDS = 10
+"""...which is well before the database lets another take them."""
+_RECONNECT_SECONDS = 0.2
+_PAUSE_SECONDS = 0.005
+"""Between rounds. NOTIFY takes a lock on the whole server, so announcements go in bundles."""
+_CLOCK_JUMP: Millis = 20
+
+
+class DatabaseTime:
+    """The database's time, carried between heartbeats by this machine's monotonic clock."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._lead = clock.source() - _uptime()
+        clock.source = self.now
+
+    def now(self) -> Millis:
+        return int(_uptime() + self._lead)
+
+    def observe(self, asked: float, reading: float, answered: float) -> None:
+        """The reading was taken between two uptimes. Move only as far as that demands."""
+        before = self._lead
+        self._lead = min(max(before, reading - answered), reading - asked)
+        if abs(self._lead - before) > _CLOCK_JUMP:
+            self._clock.adjust(self._clock.offset, self._clock.frozen_at)  # sets timers anew
+
+
+def _uptime() -> float:
+    return time.monotonic() * SECOND
+
+
+class Session:
+    def __init__(
+        self,
+        database: Database,
+        catalog: SharedCatalog,
+        wakeups: Wakeups,
+        claims: Claims,
+        clock: Clock,
+        errands: asyncio.Event,
+    ) -> None:
+        """Whoever has something for the session to send sets `errands`."""
+        self._database = database
+        self._catalog = catalog
+        self._wakeups = wakeups
+        self._claims = claims
+        self._errands = errands
+        self._time = DatabaseTime(clock)
+        self._wake_channel = f"fanq_wake_{database.schema_id}"
+        self._connection: Connection | None = None
+        self._node = 0
+        self._next_heartbeat = 0.0
+        self._catalog_is_stale = False
+
+    def is_alive(self) -> bool:
+        return self._connection is not None and not self._connection.is_closed()
+
+    async def begin(self) -> None:
+        connection = await connect(self._database.url)
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await self._enter_store(connection)
+                self._node = -1 - secrets.randbits(62)
+                await connection.execute(
+                    sql.node.begin_session, self._node, _SILENCE_SECONDS * SECOND
+                )
+                await connection.add_listener(self._wake_channel, self._on_wake)
+                await connection.add_listener(self._catalog.channel, self._on_catalog)
+                await self._heartbeat(connection)
+            await self._catalog.refresh()
+        except BaseException:
+            connection.terminate()
+            raise
+        connection.add_termination_listener(lambda _: self._errands.set())
+        self._connection = connection
+
+    async def keep(self) -> None:
+        """Run errands and heartbeats, and begin again whenever the session breaks."""
+        while True:
+            try:
+                if self._connection:
+                    await self._round(self._connection)
+                else:
+                    await self.begin()
+                    log.info("database available again")
+                    self._wakeups.look_everywhere()  # announcements were missed
+            except (*FAILURES, SetupError, StoreUnavailable) as error:
+                self._database.complain(error)
+                self._end()
+                await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def leave(self) -> None:
+        """End the session and wait until the database has, so that others may follow at once."""
+        if self._connection:
+            with suppress(*FAILURES):
+                await self._connection.close(timeout=_ANSWER_SECONDS)
+        self._end()
+
+    def _end(self) -> None:
+        self._claims.lose_all()
+        if self._connection:
+            self._connection.terminate()
+            self._connection = None
+
+    async def _enter_store(self, connection: Connection) -> None:
+        if self._database.alone:
+            if not await connection.fetchval(sql.node.monopolise_store, self._database.schema_id):
+                raise SetupError("The store is in use. Stop every node first.")
+        elif not await connection.fetchval(sql.node.share_store, self._database.schema_id):
+            raise SetupError("An export or an import is using the store. Wait for it to end.")
+
+    async def _round(self, connection: Connection) -> None:
+        alarm = asyncio.get_running_loop().call_later(
+            self._next_heartbeat - time.monotonic(), self._errands.set
+        )
+        await self._errands.wait()
+        alarm.cancel()
+        self._errands.clear()
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            if payloads := self._wakeups.take_announcements():
+                await connection.execute(sql.node.notify, self._wake_channel, payloads)
+            due = time.monotonic() >= self._next_heartbeat or connection.is_closed()
+            if due:
+                await self._heartbeat(connection)
+            await self._claims.settle(connection, self._node, retry=due)
+            if self._catalog_is_stale:
+                self._catalog_is_stale = False
+                await self._catalog.catch_up(connection)
+        await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _heartbeat(self, connection: Connection) -> None:
+        asked = _uptime()
+        [(reading, version)] = await connection.fetch(sql.node.heartbeat)
+        self._time.observe(asked, reading, _uptime())
+        self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        self._catalog_is_stale |= version != self._catalog.copy.version
+
+    def _on_wake(self, connection: Any, sender: int, _channel: str, payload: object) -> None:
+        if sender != connection.get_server_pid():
+            self._wakeups.hear(str(payload))
+
+    def _on_catalog(self, _connection: Any, _sender: int, _channel: str, version: object) -> None:
+        if int(str(version)) > self._catalog.copy.version:
+            self._catalog_is_stale = True
+            self._errands.set()

@@ -1,0 +1,166 @@
+"""Sends to FIFO queues, publishes and moves: the steps that need a transaction.
+
+The transaction holds the lock of every FIFO queue and of every mark's owner in it. Under that
+lock sequences are drawn in the order of commits, and two nodes cannot both miss a duplicate.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fanq.core.catalog import StaleCatalog
+from fanq.core.clock import Clock, Millis
+from fanq.queues import lifecycle
+from fanq.queues.message import Entry
+from fanq.queues.queue import Queue
+from fanq.queues.store import Mark, Shipment
+from fanq.storage.options import StoreOptions
+from fanq.storage.postgres import sql
+from fanq.storage.postgres.database import Connection, transaction
+from fanq.storage.postgres.marks import MarkName, Marks
+from fanq.storage.postgres.messages import (
+    UNNUMBERED,
+    Messages,
+    cutoff,
+    index_arrivals,
+    new_entry,
+    regroup,
+)
+from fanq.storage.postgres.records import PostgresRecords
+from fanq.storage.postgres.wakeups import Wakeups
+
+
+class Order(NamedTuple):
+    """One call. Those that share a step were planned with the same catalog version, or none."""
+
+    shipments: Sequence[Shipment]
+    planned_at: int | None
+
+
+class Outcome(NamedTuple):
+    repeated: Mark | None
+    delivery_marks: list[Mark]
+    """One for each delivery to a FIFO queue."""
+
+
+@dataclass
+class Cargo:
+    """What a step is going to write, worked out shipment by shipment."""
+
+    known_marks: dict[MarkName, Mark]
+    sources: set[int]
+    """The sequences of the source entries that were there."""
+    sequences: list[int]
+    """For FIFO deliveries, last first."""
+    marks: list[Mark] = field(default_factory=list)
+    entries: defaultdict[int, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+    shipped: list[Shipment] = field(default_factory=list)
+
+    def load(self, shipment: Shipment) -> Outcome:
+        if shipment.source:
+            if shipment.source[1] not in self.sources:
+                return Outcome(None, [])
+            self.sources.remove(shipment.source[1])
+        if shipment.mark and (earlier := self._repeated(shipment.mark)):
+            return Outcome(earlier, [])
+        delivery_marks = []
+        for queue, message in shipment.deliveries:
+            sequence = UNNUMBERED
+            if queue.fifo:
+                sequence = self.sequences.pop()
+                mark = lifecycle.deduplication_mark(queue, message, sequence)
+                earlier = self._repeated(mark)
+                delivery_marks.append(earlier or mark)
+                if earlier:
+                    continue
+            self.entries[queue.id].append(new_entry(queue, message, sequence))
+        self.shipped.append(shipment)
+        return Outcome(None, delivery_marks)
+
+    def _repeated(self, mark: Mark) -> Mark | None:
+        """The mark that this one repeats. If there is none, this one is kept."""
+        if earlier := self.known_marks.get((mark.owner, mark.key)):
+            return earlier
+        self.known_marks[mark.owner, mark.key] = mark
+        self.marks.append(mark)
+        return None
+
+
+@dataclass
+class Shipping:
+    messages: Messages
+    marks: Marks
+    records: PostgresRecords
+    wakeups: Wakeups
+    clock: Clock
+    options: StoreOptions
+
+    async def step(
+        self, connection: Connection, orders: list[Order]
+    ) -> list[list[Outcome] | Exception]:
+        full = await self.messages.is_full(connection)
+        # A move takes no more room, and may free some.
+        refused = [full and not all(s.source for s in order.shipments) for order in orders]
+        accepted = [
+            shipment
+            for order, is_refused in zip(orders, refused, strict=True)
+            if not is_refused
+            for shipment in order.shipments
+        ]
+        outcomes = iter(await self._ship(connection, accepted, orders[0].planned_at))
+        return [
+            self.options.store_full() if is_refused else [next(outcomes) for _ in order.shipments]
+            for order, is_refused in zip(orders, refused, strict=True)
+        ]
+
+    async def _ship(
+        self, connection: Connection, shipments: list[Shipment], planned_at: int | None
+    ) -> list[Outcome]:
+        queues = {queue.id: queue for shipment in shipments for queue, _ in shipment.deliveries}
+        queues |= {s.source[0].id: s.source[0] for s in shipments if s.source}
+        marks = [shipment.mark for shipment in shipments if shipment.mark]
+        locks = [mark.owner for mark in marks] + [q.id for q in queues.values() if q.fifo]
+        fifo_marks = [
+            lifecycle.deduplication_mark(queue, message, UNNUMBERED)
+            for shipment in shipments
+            for queue, message in shipment.deliveries
+            if queue.fifo
+        ]
+        wake_at: list[tuple[Queue, Millis | None]] = []
+        async with transaction(connection, *locks):
+            [(version, sequences)] = await connection.fetch(sql.messages.prepare, len(fifo_marks))
+            if planned_at not in (None, version):
+                raise StaleCatalog
+            known = await self.marks.read(connection, [(m.owner, m.key) for m in marks + fifo_marks])
+            cargo = Cargo(known, set(), sequences[::-1])
+            for queue_id, wanted in _sources(shipments).items():
+                queue = queues[queue_id]
+                rows = await connection.fetch(
+                    sql.messages.take_sources, queue_id, wanted, cutoff(queue, self.clock.now())
+                )
+                cargo.sources.update(sequence for sequence, _ in rows)
+                if queue.fifo:
+                    wake_at.append((queue, await regroup(connection, queue, (g for _, g in rows))))
+
+            outcomes = [cargo.load(shipment) for shipment in shipments]
+
+            arriving = [(queues[queue_id], entries) for queue_id, entries in cargo.entries.items()]
+            await self.messages.insert(connection, [(q, e) for q, run in arriving for e in run])
+            for queue, entries in arriving:
+                wake_at.append((queue, await index_arrivals(connection, queue, entries)))
+            await self.marks.write(connection, cargo.marks)
+            await self.records.write(connection, [r for s in cargo.shipped for r in s.records])
+        for queue, visible_at in wake_at:
+            self.wakeups.announce(queue, visible_at)
+        for queue, entries in arriving:
+            self.messages.tell_taps(queue, entries)
+        return outcomes
+
+
+def _sources(shipments: list[Shipment]) -> dict[int, list[int]]:
+    sequences = defaultdict(list)
+    for shipment in shipments:
+        if shipment.source:
+            sequences[shipment.source[0].id].append(shipment.source[1])
+    return sequences

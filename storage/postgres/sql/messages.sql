@@ -1,0 +1,120 @@
+-- Statements for both kinds of queue. $1 is the queue's id unless it says otherwise, and `bin_of`
+-- raises if that queue is gone. A message whose sent_at is not above the "cutoff" has expired,
+-- whether or not it has been swept away yet.
+
+-- name: insert
+-- One array for each column, beginning with the queues' ids. A null sequence takes the next one.
+WITH arriving AS MATERIALIZED (
+    SELECT coalesce((SELECT bin FROM owners WHERE id = owner), bin_of(owner)) AS bin,
+           coalesce(given_sequence, nextval('sequences')) AS sequence, *
+    FROM unnest(
+        $1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],
+        $6::integer[], $7::integer[], $8::text[], $9::text[], $10::bytea[]
+    ) AS _(
+        owner, given_sequence, visible_at, first_received_at, sent_at,
+        receive_count, size, tenant, fifo_group, data
+    )
+)
+INSERT INTO messages
+SELECT bin, sequence, visible_at, first_received_at, sent_at, receive_count, size,
+       key_of(bin, sequence), tenant, fifo_group, data
+FROM arriving
+
+-- name: prepare
+-- The catalog's version, and $1 new sequences.
+SELECT catalog_version, ARRAY(SELECT nextval('sequences') FROM generate_series(1, $1)) FROM store
+
+-- name: skip_sequences
+SELECT setval('sequences', $1) WHERE nextval('sequences') < $1::bigint
+
+-- name: stored_bytes
+SELECT coalesce(sum(bytes), 0)::bigint FROM tallies
+WHERE bin NOT IN (SELECT bin FROM discarded_bins)
+
+-- name: fetch
+-- $2 sequences, $3 cutoff.
+SELECT data, sequence, visible_at, receive_count, first_received_at FROM messages
+WHERE key = ANY (keys_of($1, $2)) AND sent_at > $3
+
+-- name: peek
+-- $2 after, $3 cutoff, $4 limit.
+SELECT data, sequence, visible_at, receive_count, first_received_at FROM messages
+WHERE key > key_of((SELECT bin_of($1)), $2) AND key < key_of((SELECT bin_of($1)) + 1, 0)
+  AND sent_at > $3
+ORDER BY key LIMIT $4
+
+-- name: set_visible_at
+-- $2 sequences, $3 their times, $4 cutoff.
+UPDATE messages SET visible_at = ($3::bigint[])[array_position($2, sequence)]
+WHERE key = ANY (keys_of($1, $2)) AND sent_at > $4
+RETURNING sequence
+
+-- name: delete
+-- $2 sequences.
+DELETE FROM messages WHERE key = ANY (keys_of($1, $2))
+
+-- name: take_sources
+-- The entries that shipments consume: $2 sequences, $3 cutoff.
+DELETE FROM messages WHERE key = ANY (keys_of($1, $2)) AND sent_at > $3
+RETURNING sequence, fifo_group
+
+-- name: take_dead_letters
+-- $2 sequences, $3 now. Another node may have moved or leased one since it was seen.
+DELETE FROM messages WHERE key = ANY (keys_of($1, $2)) AND visible_at <= $3
+RETURNING data, sequence, visible_at, receive_count, first_received_at
+
+-- name: expire
+-- $2 cutoff, $3 limit.
+DELETE FROM messages WHERE key = ANY (ARRAY(
+    SELECT key FROM messages
+    WHERE bin = (SELECT bin_of($1)) AND sent_at >= 0 AND sent_at <= $2
+    ORDER BY sent_at LIMIT $3 FOR UPDATE SKIP LOCKED
+))
+RETURNING fifo_group
+
+-- name: purge
+WITH before AS (
+    SELECT bin FROM owners WHERE id = $1 FOR UPDATE
+), renewed AS (
+    UPDATE owners SET bin = nextval('bins') FROM before WHERE id = $1
+)
+INSERT INTO discarded_bins SELECT bin FROM before RETURNING bin
+
+-- name: in_flight
+-- $2 now, $3 cutoff.
+SELECT count(*) FROM messages
+WHERE bin = (SELECT bin_of($1)) AND visible_at > 0 AND visible_at > $2
+  AND receive_count > 0 AND sent_at > $3
+
+-- name: count
+-- $2 now, $3 cutoff. The work grows with what is hidden or has just expired, not with the backlog.
+WITH queue AS (SELECT bin_of($1) AS id)
+SELECT
+    (SELECT coalesce(sum(messages), 0)::bigint FROM tallies WHERE bin = (TABLE queue))
+    - (SELECT count(*) FROM messages WHERE bin = (TABLE queue) AND sent_at >= 0 AND sent_at <= $3)
+        AS total,
+    count(*) FILTER (WHERE receive_count > 0) AS in_flight,
+    count(*) FILTER (WHERE receive_count = 0) AS delayed,
+    count(DISTINCT fifo_group) FILTER (WHERE receive_count > 0) AS groups_in_flight
+FROM messages
+WHERE bin = (TABLE queue) AND visible_at > 0 AND visible_at > $2 AND sent_at > $3
+
+-- name: next_visible
+-- For queues with ids $1, kinds $2 and cutoffs $3: when a lease may next find something. It is 0
+-- for one that is gone, so that its waiters learn of it. $4 is now.
+SELECT id, CASE
+    WHEN queue.bin IS NULL THEN 0
+    WHEN fifo THEN coalesce(
+        (SELECT 0 FROM fifo_groups
+         WHERE bin = queue.bin AND ready AND visible_at <= $4 ORDER BY turn LIMIT 1),
+        (SELECT visible_at FROM fifo_groups
+         WHERE bin = queue.bin AND NOT ready ORDER BY visible_at LIMIT 1))
+    ELSE coalesce(
+        (SELECT 0 FROM messages
+         WHERE bin = queue.bin AND visible_at = 0 AND tenant IS NOT NULL AND sent_at > cutoff
+         ORDER BY tenant DESC, sequence DESC LIMIT 1),
+        (SELECT visible_at FROM messages
+         WHERE bin = queue.bin AND visible_at > 0 AND sent_at > cutoff ORDER BY visible_at LIMIT 1))
+END
+FROM unnest($1::bigint[], $2::boolean[], $3::bigint[]) AS asked(id, fifo, cutoff)
+LEFT JOIN LATERAL (SELECT bin FROM owners WHERE id = asked.id LIMIT 1) AS queue ON true

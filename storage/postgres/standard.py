@@ -1,0 +1,173 @@
+"""The steps on a standard queue. Each is one statement, and nodes skip one another's locked rows."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from operator import attrgetter
+
+from fanq.queues.message import Entry, Message, Receipt
+from fanq.queues.queue import Queue
+from fanq.queues.store import Counts
+from fanq.storage.postgres import sql
+from fanq.storage.postgres.backlog import (
+    NO_RECEIVE_LIMIT,
+    ROUNDS_PER_LEASE,
+    Ask,
+    Backlog,
+    Change,
+    Tools,
+)
+from fanq.storage.postgres.database import Connection, transaction
+from fanq.storage.postgres.messages import cutoff, new_entry
+from fanq.storage.postgres.tenants import UNGROUPED, Tenants
+
+_BOOKMARK_SECONDS = 0.25
+
+
+class Haul:
+    """What one lease step has taken so far, over its rounds."""
+
+    def __init__(self, wanted: int, ask: Ask) -> None:
+        self.ask = ask
+        self.missing = wanted
+        self.entries: list[Entry] = []
+        self.drained: set[str] = set()
+        """Tenants that had less than their share."""
+        self.met_dead_letters = False
+        self.rounds = 0
+
+    def goes_on(self) -> bool:
+        return self.missing > 0 and self.rounds < ROUNDS_PER_LEASE
+
+
+class StandardBacklog(Backlog):
+    def __init__(self, queue: Queue, tools: Tools) -> None:
+        super().__init__(queue, tools)
+        self._tenants = Tenants()
+        self._judging = asyncio.Lock()
+        self._has_groups = False
+        # While there is a backlog, a lease begins where the last one ended, past the dead rows.
+        # A lower sequence may commit late, so the bookmark is short-lived.
+        self._bookmark = 0
+        self._bookmark_expires = 0.0
+
+    async def enqueue(
+        self, connection: Connection, calls: list[Sequence[Message]]
+    ) -> list[Exception | None]:
+        if await self.messages.is_full(connection):
+            return [self.options.store_full() for _ in calls]
+        queue = self.queue
+        entries = [new_entry(queue, message) for messages in calls for message in messages]
+        self.wakeups.announce(queue, await self.messages.add(connection, queue, entries))
+        self.messages.tell_taps(queue, entries)
+        return [None] * len(calls)
+
+    async def take(self, connection: Connection, sizes: list[int], ask: Ask) -> list[list[Entry]]:
+        haul = Haul(sum(sizes), ask)
+        if not self._has_groups:
+            await self._take_oldest(connection, haul)
+        if self._has_groups and haul.goes_on():
+            async with self._judging:
+                await self._take_fairly(connection, haul)
+        entries = iter(haul.entries)
+        return [list(islice(entries, size)) for size in sizes]
+
+    async def extend(
+        self, connection: Connection, calls: list[Sequence[Change]]
+    ) -> list[list[bool]]:
+        times = {sequence: at for changes in calls for (sequence, _), at in changes}
+        found = await self.set_visible_at(connection, times)
+        self.wakeups.make_room(self.queue)
+        self.wakeups.announce(self.queue, min((times[s] for s in found), default=None))
+        return [[sequence in found for (sequence, _), _ in changes] for changes in calls]
+
+    async def remove(
+        self, connection: Connection, calls: list[Sequence[Receipt]]
+    ) -> list[list[bool]]:
+        sequences = [sequence for receipts in calls for sequence, _ in receipts]
+        await connection.execute(sql.messages.delete, self.queue.id, sequences)
+        self.wakeups.make_room(self.queue)
+        return [[True] * len(receipts) for receipts in calls]
+
+    async def count(self, connection: Connection) -> Counts:
+        counts = await super().count(connection)
+        if counts.in_flight or self._tenants.noisy:
+            async with self._judging:
+                await self._tenants.describe(connection, self.queue, self.clock.now(), counts)
+        return counts
+
+    async def _take_oldest(self, connection: Connection, haul: Haul) -> None:
+        if (moment := time.monotonic()) > self._bookmark_expires:
+            self._bookmark, self._bookmark_expires = 0, moment + _BOOKMARK_SECONDS
+        start, self._bookmark = self._bookmark, 0
+        while True:
+            await self._round(connection, haul, {UNGROUPED: haul.missing}, start=start)
+            if self._has_groups or not haul.goes_on() or not (start or haul.met_dead_letters):
+                break
+            start = 0
+        if haul.entries and not haul.missing:
+            self._bookmark = haul.entries[-1].sequence
+
+    async def _take_fairly(self, connection: Connection, haul: Haul) -> None:
+        tenants, now = self._tenants, self.clock.now()
+        await tenants.weigh_if_due(connection, self.queue, now)
+        while haul.goes_on():
+            shares = await tenants.quiet_shares(
+                connection, self.queue, now, haul.missing, haul.drained
+            )
+            await self._round(connection, haul, shares, passing_over=tenants.noisy)
+            if not shares and not haul.met_dead_letters:
+                break
+        while haul.goes_on() and tenants.noisy:
+            shares = tenants.noisy_shares(haul.missing, haul.drained)
+            await self._round(connection, haul, shares)
+            if not shares and not haul.met_dead_letters:
+                break
+
+    async def _round(
+        self,
+        connection: Connection,
+        haul: Haul,
+        shares: dict[str, int],
+        *,
+        passing_over: Iterable[str] = (),
+        start: int = 0,
+    ) -> None:
+        """Take what is due, and each tenant's share of what is fresh."""
+        queue, now = self.queue, self.clock.now()
+        _, visibility, dead_letters = haul.ask
+        rows = await connection.fetch(
+            sql.standard.lease,
+            queue.id,
+            haul.missing,
+            list(passing_over),
+            [entry.sequence for entry in haul.entries],  # with no visibility they are due again
+            list(shares),
+            list(shares.values()),
+            start,
+            now,
+            now + visibility,
+            cutoff(queue, now),
+            dead_letters[1] if dead_letters else NO_RECEIVE_LIMIT,
+        )
+        leased = [row for row in rows if row[0]]
+        others = {row[1]: row[5] for row in rows if not row[0]}
+        self._has_groups = others.pop(0) is not None or bool(self._tenants.noisy)
+        haul.entries += sorted(map(self.messages.entry, leased), key=attrgetter("sequence"))
+        haul.missing -= len(leased)
+        haul.rounds += 1
+        haul.met_dead_letters = bool(others)
+        if dead_letters and others:
+            target = dead_letters[0]
+            async with transaction(connection):
+                letters = await self.messages.move_dead_letters(
+                    connection, queue, list(others), target, now
+                )
+            self.announce_dead_letters(target, letters)
+        if self._has_groups:
+            served = Counter(row[5] for row in leased)
+            self._tenants.note_leased(served, now)
+            if not others and not start:
+                haul.drained.update(name for name in shares if served[name] < shares[name])

@@ -1,0 +1,293 @@
+"""The store port on PostgreSQL. Each method hands its request to a step and awaits the answer."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from fanq.core.catalog import Edit, StaleCatalog
+from fanq.core.clock import Clock, Millis
+from fanq.core.errors import ApiError, SetupError, StoreUnavailable
+from fanq.queues import errors
+from fanq.queues.message import Entry, Message, Receipt
+from fanq.queues.queue import Queue
+from fanq.queues.store import Counts, DeadLetters, GroupStatus, Mark, Shipment
+from fanq.storage.cipher import Cipher
+from fanq.storage.options import StoreOptions
+from fanq.storage.postgres import schema, sql, upkeep
+from fanq.storage.postgres.backlog import Ask, Backlog, Change, Tools
+from fanq.storage.postgres.catalog import SharedCatalog
+from fanq.storage.postgres.claims import Claims
+from fanq.storage.postgres.database import (
+    FAILURES,
+    MESSAGE_WEIGHT,
+    Connection,
+    Database,
+    connect,
+    describe,
+    transaction,
+)
+from fanq.storage.postgres.fifo import FifoBacklog
+from fanq.storage.postgres.marks import Marks
+from fanq.storage.postgres.messages import Messages, weight
+from fanq.storage.postgres.records import PostgresRecords
+from fanq.storage.postgres.session import Session
+from fanq.storage.postgres.shipping import Order, Shipping
+from fanq.storage.postgres.standard import StandardBacklog
+from fanq.storage.postgres.wakeups import Wakeups
+
+
+class PostgresStore:
+    def __init__(
+        self, database: Database, cipher: Cipher, clock: Clock, options: StoreOptions
+    ) -> None:
+        errands = asyncio.Event()
+        self.options = options
+        self._database = database
+        self._cipher = cipher
+        self._shared_catalog = SharedCatalog(database, cipher)
+        self.catalog = self._shared_catalog.copy
+        self.records = PostgresRecords(database, cipher, clock)
+        self._messages = Messages(cipher, options)
+        self.taps = self._messages.taps
+        self._marks = Marks(database, cipher, clock)
+        self._claims = Claims(errands)
+        self._wakeups = Wakeups(database, self.catalog, clock, errands)
+        self._session = Session(
+            database, self._shared_catalog, self._wakeups, self._claims, clock, errands
+        )
+        self._shipping = Shipping(
+            self._messages, self._marks, self.records, self._wakeups, clock, options
+        )
+        self.upkeep = upkeep.Upkeep(database, self._shared_catalog, self._claims, clock)
+        self._tools = Tools(self._messages, self._wakeups, clock, options)
+        self._backlogs: dict[int, Backlog] = {}
+        self._queues = self.catalog.all(Queue)
+        self._tasks: list[asyncio.Task[None]] = []
+        self.catalog.watch(Queue, self._queue_changed)
+
+    @classmethod
+    async def open(
+        cls, url: str, key_file: Path | None, clock: Clock, options: StoreOptions, *, alone: bool = False
+    ) -> Self:
+        """With `alone`, refuse a store that is in use, and keep nodes out of it until `close`."""
+        if key_file is None:
+            raise SetupError("A PostgreSQL store needs --key-file, with the same key on every node.")
+        if not url.startswith(("postgresql://", "postgres://")):
+            raise SetupError("--store takes a URL that begins with postgresql://.")
+        try:
+            connection = await connect(url)
+            try:
+                schema_id, cipher = await schema.prepare(connection, key_file)
+            finally:
+                connection.terminate()
+            store = cls(Database(url, schema_id, options, alone=alone), cipher, clock, options)
+            await store._start()
+        except (*FAILURES, StoreUnavailable) as error:
+            raise SetupError(f"Cannot open the PostgreSQL store: {describe(error)}") from None
+        except ValueError:  # its text may quote the password
+            raise SetupError("The URL given to --store is not a valid one.") from None
+        return store
+
+    async def _start(self) -> None:
+        await self._database.open()
+        try:
+            await self._session.begin()
+        except BaseException:
+            await self._database.close()
+            raise
+        work = [self._session.keep(), self._wakeups.keep_looking()]
+        if not self._database.alone:
+            work.append(self.upkeep.repeat(self.upkeep.sweep, upkeep.SWEEP_SECONDS))
+            work.append(self.upkeep.repeat(self.upkeep.vacuum, upkeep.VACUUM_SECONDS))
+        self._tasks = [asyncio.create_task(coroutine) for coroutine in work]
+
+    # Definitions
+
+    @asynccontextmanager
+    async def edit_catalog(self) -> AsyncIterator[Edit]:
+        async with self._shared_catalog.edit() as edit:
+            yield edit
+            before = [self._queues.get(row.key) for row in edit.rows if row.kind == Queue.kind]
+        for old in before:
+            if old and (new := self._queues.get(old.key)) and new.delay != old.delay:
+                await self._redelay(new)
+
+    async def refresh_catalog(self) -> None:
+        await self._shared_catalog.refresh()
+
+    # Messages
+
+    async def enqueue(self, queue: Queue, messages: Sequence[Message]) -> Sequence[Mark]:
+        backlog = self._backlog(queue)
+        if isinstance(backlog, StandardBacklog):
+            await self._database.submit(backlog.enqueue, messages, weight(messages))
+            return ()
+        order = Order([Shipment([(backlog.queue, message) for message in messages])], None)
+        [outcome] = await self._database.submit(
+            self._shipping.step, order, weight(messages), lane=(queue.id,)
+        )
+        return outcome.delivery_marks
+
+    async def ship(self, shipments: Sequence[Shipment], planned_at: int) -> list[Mark | None]:
+        if planned_at != self.catalog.version:
+            raise StaleCatalog
+        # A queue that is gone would fail the others' shipments too, if it were found out later.
+        for shipment in shipments:
+            for queue, _ in (*shipment.deliveries, *filter(None, [shipment.source])):
+                if not self._is_defined(queue):
+                    raise errors.no_such_queue()
+        load = weight(message for shipment in shipments for _, message in shipment.deliveries)
+        try:
+            outcomes = await self._database.submit(
+                self._shipping.step, Order(shipments, planned_at), MESSAGE_WEIGHT + load, lane=planned_at
+            )
+        except (StaleCatalog, ApiError) as error:
+            if isinstance(error, ApiError) and not _is_no_such_queue(error):
+                raise
+            await self.refresh_catalog()
+            raise StaleCatalog from None
+        return [outcome.repeated for outcome in outcomes]
+
+    async def next_sequence(self) -> int:
+        return await self._database.submit(_new_sequences, None, weight=0)
+
+    async def lease(
+        self, queue: Queue, count: int, visibility: Millis, dead_letters: DeadLetters | None
+    ) -> list[Entry]:
+        return await self._database.submit(
+            self._backlog(queue).lease,
+            Ask(count, visibility, dead_letters),
+            count * MESSAGE_WEIGHT,
+            lane=(visibility, dead_letters and (dead_letters[0].id, dead_letters[1])),
+            only_if_awaited=True,
+        )
+
+    async def wait(self, queue: Queue, seconds: float | None) -> bool:
+        if not self._is_defined(queue):
+            raise errors.no_such_queue()
+        return await self._wakeups.wait(queue, seconds)
+
+    async def extend(self, queue: Queue, changes: Sequence[Change]) -> list[bool]:
+        step = self._backlog(queue).extend
+        return await self._database.submit(step, changes, len(changes) * MESSAGE_WEIGHT)
+
+    async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
+        step = self._backlog(queue).remove
+        return await self._database.submit(step, receipts, len(receipts) * MESSAGE_WEIGHT)
+
+    async def fetch(self, queue: Queue, sequences: Sequence[int]) -> list[Entry]:
+        return await self._database.run(partial(self._backlog(queue).fetch, sequences=sequences))
+
+    # Marks
+
+    async def remember(self, marks: Sequence[Mark]) -> None:
+        await self._marks.remember(marks)
+
+    async def recall(self, owner: int, key: str) -> Mark | None:
+        return await self._marks.recall(owner, key)
+
+    # Whole queues
+
+    async def count(self, queue: Queue) -> Counts:
+        return await self._database.run(self._backlog(queue).count)
+
+    async def peek(self, queue: Queue, after: int, limit: int) -> list[Entry]:
+        return await self._database.run(partial(self._backlog(queue).peek, after=after, limit=limit))
+
+    async def groups(self, queue: Queue, after: str, limit: int) -> list[GroupStatus]:
+        backlog = self._backlog(queue)
+        if not isinstance(backlog, FifoBacklog):
+            return []
+        return await self._database.run(partial(backlog.groups, after=after, limit=limit))
+
+    async def purge(self, queue: Queue) -> None:
+        async def step(connection: Connection) -> None:
+            async with transaction(connection, queue.id):
+                if not await connection.fetchval(sql.messages.purge, queue.id):
+                    raise errors.no_such_queue()
+
+        await self._database.run(step)
+        self._wakeups.make_room(queue)
+
+    # Backups
+
+    async def marks(self, owner: int) -> list[Mark]:
+        return await self._marks.of(owner)
+
+    async def restore(self, queue: Queue, entries: Sequence[Entry]) -> None:
+        async def step(connection: Connection) -> Millis | None:
+            async with transaction(connection, queue.id):
+                await connection.execute(sql.messages.skip_sequences, entries[-1].sequence)
+                return await self._messages.add(connection, queue, entries)
+
+        if entries:
+            self._wakeups.announce(queue, await self._database.run(step))
+
+    async def skip_sequences(self, through: int) -> None:
+        await self._database.fetch(sql.messages.skip_sequences, through)
+
+    # The node
+
+    async def run_alone(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
+        async def informed() -> None:
+            await self.refresh_catalog()  # the last owner may have finished the work, and said so
+            await job()
+
+        await self._claims.run_alone(name, informed)
+
+    def secret(self, purpose: str) -> bytes:
+        return self._cipher.secret(purpose)
+
+    async def rotate_key(self, master_key: bytes) -> None:
+        await self._database.fetch(sql.node.rewrap_key, self._cipher.wrap(master_key))
+
+    def is_healthy(self) -> bool:
+        return self._session.is_alive()
+
+    def release_waiters(self) -> None:
+        self._wakeups.waiters.release()
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.wait(self._tasks)
+        await self._database.close()
+        await self._session.leave()
+        self._wakeups.close()
+
+    def _is_defined(self, queue: Queue) -> bool:
+        current = self._queues.get(queue.key)
+        return current is not None and current.id == queue.id
+
+    def _backlog(self, queue: Queue) -> Backlog:
+        if backlog := self._backlogs.get(queue.id):
+            return backlog
+        if not self._is_defined(queue):
+            raise errors.no_such_queue()
+        kind = FifoBacklog if queue.fifo else StandardBacklog
+        backlog = self._backlogs[queue.id] = kind(self._queues[queue.key], self._tools)
+        return backlog
+
+    def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
+        if new and (backlog := self._backlogs.get(new.id)):
+            backlog.queue = new
+        elif old and not new:
+            self._backlogs.pop(old.id, None)
+
+    async def _redelay(self, queue: Queue) -> None:
+        if isinstance(backlog := self._backlog(queue), FifoBacklog):
+            before = await self._database.run(backlog.redelay)
+            while before:
+                before = await self._database.run(partial(backlog.redelay, before=before))
+
+
+async def _new_sequences(connection: Connection, calls: list[None]) -> list[int]:
+    [(_, sequences)] = await connection.fetch(sql.messages.prepare, len(calls))
+    return list(sequences)
+
+
+def _is_no_such_queue(error: ApiError) -> bool:
+    return error.code == errors.no_such_queue().code

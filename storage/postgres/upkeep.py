@@ -1,0 +1,77 @@
+"""Reclaims the room of what has expired or been purged. No answer to a caller depends on it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NoReturn
+
+from fanq.core.clock import Clock
+from fanq.core.errors import ApiError
+from fanq.queues.queue import Queue
+from fanq.storage.postgres import sql
+from fanq.storage.postgres.catalog import DELETIONS_KEPT, SharedCatalog
+from fanq.storage.postgres.claims import Claims
+from fanq.storage.postgres.database import Database, transaction
+from fanq.storage.postgres.messages import cutoff, expire
+
+SWEEP_SECONDS = 10.0
+VACUUM_SECONDS = 2.0
+_ROWS_PER_STEP = 5000
+
+
+@dataclass
+class Upkeep:
+    database: Database
+    catalog: SharedCatalog
+    claims: Claims
+    clock: Clock
+
+    async def repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> NoReturn:
+        """Do a chore again and again on one of the nodes."""
+
+        async def again_and_again() -> None:
+            while True:
+                await chore()
+                await asyncio.sleep(seconds)
+
+        while True:
+            await asyncio.sleep(seconds)
+            # The database was away, which is logged, or a queue was deleted meanwhile.
+            with suppress(ApiError):
+                await self.claims.run_alone(chore.__name__, again_and_again)
+
+    async def sweep(self) -> None:
+        await self.catalog.refresh()  # an outdated retention would delete too much
+        queues = {queue.id: queue for queue in self.catalog.copy.all(Queue).values()}
+        now = self.clock.now()
+        for queue_id, oldest in await self.database.fetch(sql.upkeep.oldest_messages):
+            if (queue := queues.get(queue_id)) and oldest and oldest <= cutoff(queue, now):
+                await self._expire(queue)
+        await self._delete_all(sql.upkeep.discarded_messages)
+        await self._delete_all(sql.upkeep.discarded_groups)
+        await self._delete_all(sql.upkeep.expired_marks, now)
+        await self._delete_all(sql.upkeep.expired_records, now)
+        async with self.database.connection() as connection:
+            await connection.execute(sql.upkeep.fold_tallies)
+            await connection.execute(sql.upkeep.forget_bins)
+            await connection.execute(sql.upkeep.forget_deleted_resources, DELETIONS_KEPT)
+            await connection.execute(sql.upkeep.forget_abandoned_jobs)
+
+    async def vacuum(self) -> None:
+        """Autovacuum comes by once a minute, in which a busy queue leaves a million dead rows."""
+        for (table,) in await self.database.fetch(sql.upkeep.cluttered_tables):
+            async with self.database.connection(seconds=None) as connection:
+                await connection.execute(sql.upkeep.vacuum.format(table=table))
+
+    async def _expire(self, queue: Queue) -> None:
+        locks = [queue.id] if queue.fifo else []
+        done = False
+        while not done and self.catalog.copy.get(Queue, queue.key) == queue:
+            async with self.database.connection() as connection, transaction(connection, *locks):
+                done = await expire(connection, queue, self.clock.now())
+
+    async def _delete_all(self, statement: str, *arguments: object) -> None:
+        deleted = _ROWS_PER_STEP
+        while deleted == _ROWS_PER_STEP:
+            [(deleted,)] = await self.database.fetch(statement, _ROWS_PER_STEP, *arguments)

@@ -108,7 +108,11 @@ class Backlog(ABC):
     async def set_visible_at(self, connection: Connection, times: dict[int, Millis]) -> set[int]:
         """Takes times by sequence, and returns the sequences that were there."""
         rows = await connection.fetch(
-            sql.messages.set_visible_at, self.queue.id, list(times), list(times.values()), self.cutoff()
+            sql.messages.set_visible_at,
+            self.queue.id,
+            list(times),
+            list(times.values()),
+            self.cutoff(),
         )
         return {sequence for (sequence,) in rows}
 

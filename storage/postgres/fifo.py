@@ -69,7 +69,9 @@ class FifoBacklog(Backlog):
         self, connection: Connection, calls: list[Sequence[Receipt]]
     ) -> list[list[bool]]:
         async with transaction(connection, self.queue.id):
-            leases, now = await self._leases(connection, [r for receipts in calls for r in receipts])
+            leases, now = await self._leases(
+                connection, [r for receipts in calls for r in receipts]
+            )
             removed: dict[int, str] = {}
 
             def remove_one(sequence: int, receipt_count: int) -> bool:
@@ -114,7 +116,9 @@ class FifoBacklog(Backlog):
     async def _pick(self, connection: Connection, sizes: list[int], now: Millis) -> list[list[Row]]:
         """Each caller drains whole groups in turn, and no group goes to two."""
         queue = self.queue
-        any_expired = await connection.fetchval(sql.fifo.catch_up, queue.id, now, cutoff(queue, now))
+        any_expired = await connection.fetchval(
+            sql.fifo.catch_up, queue.id, now, cutoff(queue, now)
+        )
         if any_expired:
             if not await expire(connection, queue, now):
                 return [[] for _ in sizes]

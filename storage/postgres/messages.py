@@ -36,7 +36,9 @@ def weight(messages: Iterable[Message]) -> int:
 
 
 def new_entry(queue: Queue, message: Message, sequence: int = UNNUMBERED) -> Entry:
-    return Entry(message, sequence, lifecycle.first_visible_at(queue, message.sent_at, message.delay))
+    return Entry(
+        message, sequence, lifecycle.first_visible_at(queue, message.sent_at, message.delay)
+    )
 
 
 def fifo_group(message: Message) -> str:
@@ -95,7 +97,12 @@ class Messages:
         return await index_arrivals(connection, queue, entries)
 
     async def move_dead_letters(
-        self, connection: Connection, source: Queue, sequences: list[int], target: Queue, now: Millis
+        self,
+        connection: Connection,
+        source: Queue,
+        sequences: list[int],
+        target: Queue,
+        now: Millis,
     ) -> list[Entry]:
         """Within a transaction. Returns the entries as they arrived."""
         rows = await connection.fetch(sql.messages.take_dead_letters, source.id, sequences, now)
@@ -132,7 +139,9 @@ async def regroup(connection: Connection, queue: Queue, groups: Iterable[str]) -
 
 async def expire(connection: Connection, queue: Queue, now: Millis) -> bool:
     """Delete one step's share of expired messages, and return whether that was all of them."""
-    rows = await connection.fetch(sql.messages.expire, queue.id, cutoff(queue, now), EXPIRED_PER_STEP)
+    rows = await connection.fetch(
+        sql.messages.expire, queue.id, cutoff(queue, now), EXPIRED_PER_STEP
+    )
     if queue.fifo:
         await regroup(connection, queue, (group for (group,) in rows))
     return len(rows) < EXPIRED_PER_STEP

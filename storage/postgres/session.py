@@ -38,14 +38,19 @@ class DatabaseTime:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lead = clock.source() - _uptime()
+        self._observed = False
         clock.source = self.now
 
     def now(self) -> Millis:
         return int(_uptime() + self._lead)
 
+    def floor(self) -> Millis:
+        """A time that has surely come. This machine's own wall clock is not to be trusted."""
+        return self.now() if self._observed else 0
+
     def observe(self, asked: float, reading: float, answered: float) -> None:
         """The reading was taken between two uptimes. Move only as far as that demands."""
-        before = self._lead
+        before, self._observed = self._lead, True
         self._lead = min(max(before, reading - answered), reading - asked)
         if abs(self._lead - before) > _CLOCK_JUMP:
             self._clock.adjust(self._clock.offset, self._clock.frozen_at)  # sets timers anew
@@ -156,7 +161,7 @@ class Session:
 
     async def _heartbeat(self, connection: Connection) -> None:
         asked = _uptime()
-        [(reading, version)] = await connection.fetch(sql.node.heartbeat)
+        [(reading, version)] = await connection.fetch(sql.node.heartbeat, self._time.floor())
         self._time.observe(asked, reading, _uptime())
         self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
         self._catalog_is_stale |= version != self._catalog.copy.version

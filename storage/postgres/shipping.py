@@ -132,7 +132,9 @@ class Shipping:
             [(version, sequences)] = await connection.fetch(sql.messages.prepare, len(fifo_marks))
             if planned_at not in (None, version):
                 raise StaleCatalog
-            known = await self.marks.read(connection, [(m.owner, m.key) for m in marks + fifo_marks])
+            known = await self.marks.read(
+                connection, [(m.owner, m.key) for m in marks + fifo_marks]
+            )
             cargo = Cargo(known, set(), sequences[::-1])
             for queue_id, wanted in _sources(shipments).items():
                 queue = queues[queue_id]

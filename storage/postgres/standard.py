@@ -1,4 +1,4 @@
-"""The steps on a standard queue. Each is one statement, and nodes skip one another's locked rows."""
+"""The steps on a standard queue. Nodes work side by side, and skip one another's locked rows."""
 
 import asyncio
 import time

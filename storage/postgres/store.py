@@ -70,11 +70,19 @@ class PostgresStore:
 
     @classmethod
     async def open(
-        cls, url: str, key_file: Path | None, clock: Clock, options: StoreOptions, *, alone: bool = False
+        cls,
+        url: str,
+        key_file: Path | None,
+        clock: Clock,
+        options: StoreOptions,
+        *,
+        alone: bool = False,
     ) -> Self:
         """With `alone`, refuse a store that is in use, and keep nodes out of it until `close`."""
         if key_file is None:
-            raise SetupError("A PostgreSQL store needs --key-file, with the same key on every node.")
+            raise SetupError(
+                "A PostgreSQL store needs --key-file, with the same key on every node."
+            )
         if not url.startswith(("postgresql://", "postgres://")):
             raise SetupError("--store takes a URL that begins with postgresql://.")
         try:
@@ -142,7 +150,10 @@ class PostgresStore:
         load = weight(message for shipment in shipments for _, message in shipment.deliveries)
         try:
             outcomes = await self._database.submit(
-                self._shipping.step, Order(shipments, planned_at), MESSAGE_WEIGHT + load, lane=planned_at
+                self._shipping.step,
+                Order(shipments, planned_at),
+                MESSAGE_WEIGHT + load,
+                lane=planned_at,
             )
         except (StaleCatalog, ApiError) as error:
             if isinstance(error, ApiError) and not _is_no_such_queue(error):
@@ -195,7 +206,9 @@ class PostgresStore:
         return await self._database.run(self._backlog(queue).count)
 
     async def peek(self, queue: Queue, after: int, limit: int) -> list[Entry]:
-        return await self._database.run(partial(self._backlog(queue).peek, after=after, limit=limit))
+        return await self._database.run(
+            partial(self._backlog(queue).peek, after=after, limit=limit)
+        )
 
     async def groups(self, queue: Queue, after: str, limit: int) -> list[GroupStatus]:
         backlog = self._backlog(queue)

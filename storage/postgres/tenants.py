@@ -40,7 +40,7 @@ class Tenants:
         rows = await connection.fetch(
             sql.standard.busiest_tenants, queue.id, now, cutoff(queue, now), _WATCHED
         )
-        in_flight = {tenant: count for tenant, count in rows}
+        in_flight = {row[0]: row[1] for row in rows}
         _observe(self._whole, in_flight.pop(None), now)
         self._leased_since_count = 0
         for tenant in in_flight.keys() | self._loads.keys():

@@ -11,6 +11,14 @@ CREATE TABLE store (
     catalog_version bigint NOT NULL DEFAULT 0
 );
 
+-- The broker's time is the database's plus `skew`, which makes up for each step that the
+-- database's clock has taken back. Otherwise every deadline would be put off by as much.
+CREATE TABLE clock (
+    skew   float8 NOT NULL,
+    latest float8 NOT NULL  -- the broker's time at the last heartbeat
+);
+INSERT INTO clock VALUES (0, 0);
+
 -- The catalog. A deleted definition stays for a while with no data, so that nodes hear of it.
 CREATE TABLE resources (
     kind    text COLLATE "C",

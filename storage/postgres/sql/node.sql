@@ -41,7 +41,15 @@ SELECT pg_advisory_lock($1),
        set_config('synchronous_commit', 'off', false)
 
 -- name: heartbeat
-SELECT extract(epoch FROM clock_timestamp())::float8 * 1000, catalog_version FROM store
+-- The broker's time and the catalog's version. $1 is the time by this node's own reckoning. A
+-- shortfall of under a quarter of a second is drift, and the node is the one to give way.
+UPDATE clock SET (skew, latest) = (
+    SELECT new_skew, raw + new_skew
+    FROM (SELECT extract(epoch FROM clock_timestamp())::float8 * 1000 AS raw) AS reading,
+    LATERAL (SELECT greatest(latest, $1) - raw AS needed) AS shortfall,
+    LATERAL (SELECT CASE WHEN needed > skew + 250 THEN needed ELSE skew END AS new_skew) AS _
+)
+RETURNING latest, (SELECT catalog_version FROM store)
 
 -- name: notify
 SELECT pg_notify($1, payload) FROM unnest($2::text[]) AS payload

@@ -5,6 +5,7 @@ is made, so a name cannot resolve to one address for the check and to another fo
 """
 
 import asyncio
+import errno
 import socket
 from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -71,10 +72,6 @@ def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
     return address.ipv4_mapped or address.sixtofour or address
 
 
-class _RefusedAddress(OSError):
-    pass
-
-
 class Outbound:
     def __init__(self, rules: AddressRules) -> None:
         self._rules = rules
@@ -115,8 +112,8 @@ class Outbound:
             raise OutboundError(f"no answer within {timeout:g} s") from None
         except aiohttp.ClientConnectorError as error:
             cause = error.__cause__
-            if isinstance(cause, _RefusedAddress):
-                raise OutboundError(str(cause), retryable=False) from None
+            if isinstance(cause, PermissionError):  # at each of the name's addresses
+                raise OutboundError(str(cause.strerror), retryable=False) from None
             raise OutboundError(f"cannot connect: {cause}") from None
         except ValueError:
             raise OutboundError("the URL or a header is not valid", retryable=False) from None
@@ -161,7 +158,7 @@ class Outbound:
         # The resolver gives a literal such as 2130706433 the one spelling that can be checked.
         [(*_, (canonical, *_)), *_] = socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST)
         if reason := self._rules.refusal(str(canonical)):
-            raise _RefusedAddress(reason)
+            raise PermissionError(errno.EACCES, reason)
         return socket.socket(family, kind, protocol)
 
 

@@ -52,10 +52,12 @@ class Event(Struct, array_like=True, omit_defaults=True, gc=False):
     detail: str | None = None
     attempt: int | None = None
     status: int | None = None
-    duration: Millis | None = None
+    duration_ms: Millis | None = None
     next_retry_at: Millis | None = None
     replayed: bool = False
     confirmation: bool = False
+    reply: str | None = None
+    """How the body of a webhook's refusal began."""
 
 
 class Chunk(Struct, array_like=True):

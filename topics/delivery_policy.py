@@ -1,5 +1,6 @@
 """Delivery policies: how often, how fast and as what a webhook is tried."""
 
+from functools import lru_cache
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
@@ -124,6 +125,7 @@ class EffectivePolicy(Struct, frozen=True):
         return DeliveryPolicy(self.retries, None, self.throttle, self.request).text()
 
 
+@lru_cache(maxsize=256)  # asked for at each attempt
 def effective(topic: TopicDeliveryPolicy | None, own: DeliveryPolicy | None) -> EffectivePolicy:
     """A subscription's policy, with its gaps filled from the topic's and then from defaults."""
     defaults = (topic or TopicDeliveryPolicy()).http

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from fanq.core.attributes import Attributes
 from fanq.core.call import Call
@@ -33,6 +33,7 @@ class Step(Struct, omit_defaults=True):
     duration_ms: Millis | None = None
     next_retry_at: Millis | None = None
     replayed: bool = False
+    reply: str | None = None
 
 
 class Fate(Struct, omit_defaults=True):
@@ -152,20 +153,13 @@ def _trace(sns: Sns, published: Published, events: list[Event], with_fates: bool
     steps: defaultdict[int, list[Step]] = defaultdict(list)
     for subscription_id in published.delivered:
         steps[subscription_id].append(Step(publication.published_at, "delivered"))
-    for e in events:
-        steps[e.subscription_id].append(
-            Step(
-                e.at, e.outcome, e.detail, e.attempt, e.status, e.duration, e.next_retry_at,
-                e.replayed,
-            )
-        )  # fmt: skip
+    for event in events:
+        steps[event.subscription_id].append(convert(event, Step, from_attributes=True))
     documents: dict[bool, Document | None] = {}
     fates = []
     for subscription in sns.directory.subscriptions_of(published.topic_arn).values():
-        fate = Fate(
-            subscription.arn, subscription.protocol, subscription.shown_endpoint, "unknown",
-            steps.get(subscription.id, []),
-        )  # fmt: skip
+        own, endpoint = steps.get(subscription.id, []), subscription.shown_endpoint
+        fate = Fate(subscription.arn, subscription.protocol, endpoint, "unknown", own)
         if fate.steps:
             _conclude(fate, subscription)
         else:

@@ -1,17 +1,22 @@
 """What the tests of topics share: wiring, the /_fanq/ API, and a webhook with a script."""
 
 import json
+import ssl
 import threading
 import urllib.request
 from collections import deque
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 
 import pytest
 from botocore.exceptions import ClientError
+from cryptography import x509
+
+from fanq.broker.http.tls import _generate
 
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -192,6 +197,7 @@ class Receiver(ThreadingHTTPServer):
     or a function of the post that gives one of these."""
 
     request_queue_size = 128
+    tls = None
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -200,6 +206,21 @@ class Receiver(ThreadingHTTPServer):
         self.posts, self.arrived = deque(), threading.Semaphore(0)
         self.released = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def secure(self, stem):
+        """Speak TLS from now on, and return the path of the certificate."""
+        certificate, key = stem.with_suffix(".pem"), stem.with_suffix(".key")
+        _generate(certificate, key, {x509.IPAddress(ip_address("127.0.0.1"))})
+        self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self.tls.load_cert_chain(certificate, key)
+        self.url = self.url.replace("http:", "https:")
+        return certificate
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(
+            connection, server_side=True
+        ) if self.tls else connection, address
 
     def take(self):
         assert self.arrived.acquire(timeout=30), "no request arrived"

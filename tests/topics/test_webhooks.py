@@ -398,7 +398,7 @@ def test_a_dead_letter_is_what_the_endpoint_would_have_got(broker, wiring, topic
     arn = wiring.webhook(
         topic, receiver, RawMessageDelivery=True, DeliveryPolicy=NO_RETRIES, RedrivePolicy=redrive
     )
-    receiver.default = 500
+    receiver.default = 500, {}, b"no database" + b"!" * 1000
 
     message_id = wiring.publish(topic, MessageAttributes={"k": text("v")})
     broker.wait_until_idle()
@@ -406,10 +406,27 @@ def test_a_dead_letter_is_what_the_endpoint_would_have_got(broker, wiring, topic
     [message] = dead.drain()
     assert (message["Body"], message["MessageAttributes"]) == ("hello", {"k": text("v")})
     fate = wiring.fate(message_id, arn)
+    assert fate["steps"][1]["reply"] == "no database".ljust(200, "!")
     assert (fate["outcome"], fate["reason"]) == (
         "dead-lettered",
         "The endpoint answered with status 500.",
     )
+
+
+def test_an_https_endpoint_needs_a_certificate_that_is_trusted(serve, tmp_path, start_receiver):
+    trusted, unknown = start_receiver(), start_receiver()
+    bundle = trusted.secure(tmp_path / "trusted")
+    unknown.secure(tmp_path / "unknown")
+    wiring = Wiring(serve("--memory", env={"SSL_CERT_FILE": str(bundle)}))
+    topic = wiring.topic()
+
+    _, arn = (wiring.subscribe(topic, "https", each.url) for each in (trusted, unknown))
+
+    assert trusted.take().json["Type"] == "SubscriptionConfirmation"
+    while "visited" in (reason := wiring.api(f"subscriptions/{arn}")["problem"]["reason"]):
+        pass
+    assert "certificate verify failed" in reason
+    assert unknown.take_all() == []
 
 
 def test_a_backlog_beyond_its_limit_goes_to_the_dead_letter_queue(start_broker, receiver):

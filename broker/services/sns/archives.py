@@ -43,6 +43,7 @@ async def _trim(node: Node, topic: Topic) -> None:
 
 
 async def _replay_or_relay(node: Node, sns: Sns, subscription: Subscription) -> None:
+    await node.serving.wait()  # links need the broker's address
     if subscription.replay and not subscription.replay.result:
         # Recording the result changes the subscription, which starts this job afresh.
         await replay.run(sns, subscription, subscription.replay)

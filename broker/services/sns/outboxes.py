@@ -8,19 +8,15 @@ import asyncio
 import random
 from functools import partial
 from time import monotonic
-from typing import NamedTuple
 
 from fanq.broker.node import Node
-from fanq.broker.outbound import Outbound, OutboundError
 from fanq.broker.pump import Pump
-from fanq.broker.services.functions import Functions, InvocationError
+from fanq.broker.services.sns.attempts import hand_over
 from fanq.core.call import Call
-from fanq.core.clock import MINUTE, SECOND, Millis
-from fanq.core.errors import ApiError
+from fanq.core.clock import MINUTE, SECOND
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
-from fanq.topics import delivery_policy
-from fanq.topics.envelope import function_event
+from fanq.topics.delivery_policy import FUNCTION_RETRIES, RetryPolicy, effective
 from fanq.topics.letters import Letter
 from fanq.topics.plan import Plan
 from fanq.topics.routes import Route
@@ -33,15 +29,8 @@ _BATCHES = 5
 _LEASE_MARGIN = 5 * SECOND
 _FUNCTION_LEASE = 16 * MINUTE
 """Longer than any function may run."""
-_REPLY_BYTES = 16 * 1024
 _JITTER = 0.1
 """A retry comes up to this share of its delay early, so it is due once the delay has passed."""
-
-
-class Attempt(NamedTuple):
-    failure: str | None = None
-    retryable: bool = False
-    status: int | None = None
 
 
 class Outboxes:
@@ -60,6 +49,7 @@ class Outboxes:
         catalog.watch(Topic, self._topic_changed)
 
     async def _call_endpoint(self, outbox: Queue) -> None:
+        await self._node.serving.wait()  # an endpoint may call back for the certificate
         arn = owner_arn(outbox)
         pump = self._pumps[arn] = Pump(
             node=self._node,
@@ -80,15 +70,12 @@ class Outboxes:
         if subscription.protocol == "lambda":
             pump.batch_size, pump.concurrency, pump.visibility = 1, _BATCH, _FUNCTION_LEASE
             return
-        throttle = self._policy(subscription).throttle
+        topic = self._sns.directory.topics[subscription.topic_arn]
+        throttle = effective(topic.delivery_policy, subscription.delivery_policy).throttle
         pump.per_second = throttle.max_receives_per_second if throttle else None
         pump.batch_size = 1 if pump.per_second else _BATCH
         pump.concurrency = _BATCH * _BATCHES // pump.batch_size
         pump.visibility = int(self._node.settings.webhook_timeout * SECOND) + _LEASE_MARGIN
-
-    def _policy(self, subscription: Subscription) -> delivery_policy.EffectivePolicy:
-        topic = self._sns.directory.topics[subscription.topic_arn]
-        return delivery_policy.effective(topic.delivery_policy, subscription.delivery_policy)
 
     def _subscription_changed(self, old: Subscription | None, new: Subscription | None) -> None:
         if new:
@@ -110,100 +97,38 @@ class Outboxes:
         subscription = sns.directory.subscriptions.get(arn)
         if subscription is None:
             return
-        topic, policy = sns.directory.topics[subscription.topic_arn], self._policy(subscription)
-        letter = Letter.from_held(entry.message)
-        started = monotonic()
-        if letter.is_notification and subscription.state != "active":
-            attempt = Attempt("The subscription was cancelled.")
-        else:
-            attempt = await self._hand_over(topic, subscription, policy, letter)
-        duration = round((monotonic() - started) * SECOND)
-        details = {"attempt": entry.receive_count, "status": attempt.status, "duration": duration}
+        topic, route = sns.directory.topics[subscription.topic_arn], sns.routes.route(subscription)
+        letter, started = Letter.from_held(entry.message), monotonic()
+        attempt = await hand_over(self._node, topic, route, letter)
+        details = {
+            "detail": attempt.failure,
+            "attempt": entry.receive_count,
+            "status": attempt.status,
+            "reply": attempt.reply,
+            "duration_ms": round((monotonic() - started) * SECOND),
+        }
 
-        retries = delivery_policy.FUNCTION_RETRIES
-        if subscription.protocol != "lambda":
-            retries = policy.retries
-        delay = retries.delay(entry.receive_count) if attempt.retryable else None
-        if attempt.failure and delay is None:
-            await sns.ship_for(arn, partial(self._give_up, outbox, entry, attempt.failure, details))
-            return
-        plan, route = Plan(topic), sns.routes.route(subscription)
-        if delay is None:
+        async def give_up(topic: Topic, route: Route) -> list[Plan]:
+            plan = Plan(topic, (outbox, entry.sequence))
+            sns.courier.note(plan, route, letter, "failed", **details)
+            await sns.courier.give_up(plan, route, letter, attempt.failure or "")
+            return [plan]
+
+        delay = _retries(topic, subscription).delay(entry.receive_count)
+        plan = Plan(topic)
+        if attempt.failure is None:
             await sns.store.remove(outbox, [entry.receipt])
             sns.courier.note(plan, route, letter, "delivered", **details)
-        else:
-            due: Millis = sns.clock.now() + int(delay * SECOND * (1 - random.random() * _JITTER))
+        elif attempt.retryable and delay is not None:
+            due = sns.clock.now() + int(delay * SECOND * (1 - random.random() * _JITTER))
             await sns.store.extend(outbox, [(entry.receipt, due)])
-            sns.courier.note(
-                plan, route, letter, "failed", detail=attempt.failure, next_retry_at=due, **details
-            )
+            sns.courier.note(plan, route, letter, "failed", next_retry_at=due, **details)
+        else:
+            await sns.ship_for(arn, give_up)
         sns.ledger.enter(plan, sns.catalog.version)
 
-    async def _give_up(
-        self,
-        outbox: Queue,
-        entry: Entry,
-        reason: str,
-        details: dict[str, int | None],
-        topic: Topic,
-        route: Route,
-    ) -> list[Plan]:
-        plan, letter = Plan(topic, (outbox, entry.sequence)), Letter.from_held(entry.message)
-        self._sns.courier.note(plan, route, letter, "failed", detail=reason, **details)
-        await self._sns.courier.give_up(plan, route, letter, reason)
-        return [plan]
 
-    async def _hand_over(
-        self,
-        topic: Topic,
-        subscription: Subscription,
-        policy: delivery_policy.EffectivePolicy,
-        letter: Letter,
-    ) -> Attempt:
-        try:
-            body = await self._sns.courier.unseal(topic, letter.body, letter.data_key)
-            if subscription.protocol == "lambda":
-                event = function_event(subscription, body)
-                functions = self._node.service(Functions)
-                await functions.invoke(
-                    self._sns.routes.route(subscription).call, subscription.endpoint, event
-                )
-                return Attempt()
-            reply = await self._node.service(Outbound).request(
-                "POST",
-                subscription.endpoint,
-                body.encode(),
-                _headers(subscription, letter, policy.request.header_content_type),
-                timeout=self._node.settings.webhook_timeout,
-                max_reply_bytes=_REPLY_BYTES,
-            )
-        except ApiError as error:
-            return Attempt(f"{error.code}: {error.message}", retryable=True)
-        except (OutboundError, InvocationError) as error:
-            return Attempt(f"The delivery failed: {error}.", error.retryable)
-        if 200 <= reply.status < 300:
-            return Attempt(status=reply.status)
-        retryable = reply.status >= 500 or reply.status == 429
-        return Attempt(
-            f"The endpoint answered with status {reply.status}.", retryable, reply.status
-        )
-
-
-def _headers(subscription: Subscription, letter: Letter, content_type: str) -> dict[str, str]:
-    if not letter.is_notification:
-        content_type = delivery_policy.DEFAULT_CONTENT_TYPE
-    headers = {
-        "x-amz-sns-message-type": letter.type,
-        "x-amz-sns-message-id": letter.message_id,
-        "x-amz-sns-topic-arn": subscription.topic_arn,
-        "Content-Type": content_type,
-        "User-Agent": "Amazon Simple Notification Service Agent",
-        "Accept-Encoding": "gzip,deflate",
-    }
-    if letter.type != "SubscriptionConfirmation":
-        headers["x-amz-sns-subscription-arn"] = subscription.arn
-    if letter.raw:
-        headers["x-amz-sns-rawdelivery"] = "true"
-    if letter.trace_header and letter.trace_header.isprintable():
-        headers["X-Amzn-Trace-Id"] = letter.trace_header
-    return headers
+def _retries(topic: Topic, subscription: Subscription) -> RetryPolicy:
+    if subscription.protocol == "lambda":
+        return FUNCTION_RETRIES
+    return effective(topic.delivery_policy, subscription.delivery_policy).retries

@@ -1,0 +1,86 @@
+"""One attempt to hand a letter to a webhook or a function."""
+
+from typing import NamedTuple
+
+from fanq.broker.node import Node
+from fanq.broker.outbound import Outbound, OutboundError
+from fanq.broker.services.functions import Functions, InvocationError
+from fanq.core.errors import ApiError
+from fanq.topics.delivery_policy import DEFAULT_CONTENT_TYPE, effective
+from fanq.topics.envelope import function_event
+from fanq.topics.letters import Letter
+from fanq.topics.routes import Route
+from fanq.topics.service import Sns
+from fanq.topics.subscription import Subscription
+from fanq.topics.topic import Topic
+
+_REPLY_BYTES = 16 * 1024
+_LOGGED_REPLY_BYTES = 200
+
+
+class Attempt(NamedTuple):
+    failure: str | None = None
+    retryable: bool = False
+    status: int | None = None
+    reply: str | None = None
+
+
+async def hand_over(node: Node, topic: Topic, route: Route, letter: Letter) -> Attempt:
+    subscription = route.subscription
+    if letter.is_notification and subscription.state != "active":
+        return Attempt("The subscription was cancelled.")
+    try:
+        body = await node.service(Sns).courier.unseal(topic, letter.body, letter.data_key)
+        if subscription.protocol != "lambda":
+            return await _post(node, topic, subscription, letter, body)
+        event = function_event(subscription, body)
+        await node.service(Functions).invoke(route.call, subscription.endpoint, event)
+    except ApiError as error:
+        return Attempt(f"{error.code}: {error.message}", retryable=True)
+    except (OutboundError, InvocationError) as error:
+        return Attempt(f"The delivery failed: {error}.", error.retryable)
+    return Attempt()
+
+
+async def _post(
+    node: Node, topic: Topic, subscription: Subscription, letter: Letter, body: str
+) -> Attempt:
+    reply = await node.service(Outbound).request(
+        "POST",
+        subscription.endpoint,
+        body.encode(),
+        _headers(topic, subscription, letter),
+        timeout=node.settings.webhook_timeout,
+        max_reply_bytes=_REPLY_BYTES,
+    )
+    if 200 <= reply.status < 300:
+        return Attempt(status=reply.status)
+    excerpt = reply.body[:_LOGGED_REPLY_BYTES].decode(errors="replace")
+    # A reply may quote the message, which a KMS key keeps out of the log.
+    is_shown = excerpt and not topic.kms_key and "Content-Encoding" not in reply.headers
+    return Attempt(
+        f"The endpoint answered with status {reply.status}.",
+        retryable=reply.status >= 500 or reply.status == 429,
+        status=reply.status,
+        reply=excerpt if is_shown else None,
+    )
+
+
+def _headers(topic: Topic, subscription: Subscription, letter: Letter) -> dict[str, str]:
+    chosen = effective(topic.delivery_policy, subscription.delivery_policy).request
+    content_type = chosen.header_content_type if letter.is_notification else DEFAULT_CONTENT_TYPE
+    headers = {
+        "x-amz-sns-message-type": letter.type,
+        "x-amz-sns-message-id": letter.message_id,
+        "x-amz-sns-topic-arn": topic.arn,
+        "Content-Type": content_type,
+        "User-Agent": "Amazon Simple Notification Service Agent",
+        "Accept-Encoding": "gzip,deflate",
+    }
+    if letter.type != "SubscriptionConfirmation":
+        headers["x-amz-sns-subscription-arn"] = subscription.arn
+    if letter.raw:
+        headers["x-amz-sns-rawdelivery"] = "true"
+    if letter.trace_header and letter.trace_header.isprintable():
+        headers["X-Amzn-Trace-Id"] = letter.trace_header
+    return headers

@@ -16,7 +16,7 @@ from proof.history import DAMAGED, Delete, Delivery, History, Publish, Receive, 
 
 LEASE_SECONDS = 2
 REPLY_SECONDS = 60
-FILLER = "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyzäß注📦", k=4_000))
+FILLER = "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyzäß注📦", k=50_000))
 
 
 class ProofError(Exception):
@@ -62,8 +62,8 @@ _decode = msgspec.json.Decoder(_Reply).decode
 
 
 def body_of(serial: int) -> str:
-    """Mostly short, and now and then longer than a page."""
-    length = 4_000 if serial % 101 == 0 else serial % 200
+    """Mostly short, and now and then many pages long, which also brings checkpoints sooner."""
+    length = serial * 7919 % len(FILLER) if serial % 101 == 0 else serial % 200
     return f"{serial}:{FILLER[serial % 7 : length]}"
 
 

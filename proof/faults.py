@@ -14,7 +14,7 @@ from proof.caller import ProofError, Shared
 from proof.cluster import Cluster
 from proof.torn_tail import tear_postgres_log, tear_sqlite_log
 
-PATIENCE = 90
+PATIENCE = 45
 
 
 async def until(condition: Callable[[], object], what: str) -> None:

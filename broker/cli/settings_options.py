@@ -18,17 +18,18 @@ STORE_SETTINGS = ("data_dir", "store", "key_file")
 """What a command needs to open a store."""
 
 
-def settings_options(*names: str) -> Callable[[F], F]:
+def settings_options(*names: str, **defaults: Any) -> Callable[[F], F]:
     """Give a command `--config` and an option for each named setting, or for all of them.
 
-    The command collects them as `**options` and hands them to `load_config`.
+    The command collects them as `**options` and hands them to `load_config`. `defaults` are for
+    the help text of a command that has its own.
     """
 
     def decorate(command: F) -> F:
         for name, kind, description, default in reversed(list(_simple_settings())):
             # Any user of the machine can read a command line.
             if "secret" not in name and (name in names or not names):
-                command = _option(name, kind, description, default)(command)
+                command = _option(name, kind, description, defaults.get(name, default))(command)
         return click.option(
             "--config",
             type=click.Path(dir_okay=False, path_type=Path),
@@ -84,7 +85,7 @@ def _flag(name: str) -> str:
 
 def _option(name: str, kind: inspect.Type, description: str, default: Any) -> Callable[[F], F]:
     flag = _flag(name)
-    if default and isinstance(default, str | int | float):
+    if default is not False and isinstance(default, str | int | float):
         description += f"  [default: {str(default).lower()}]"
     if isinstance(kind, inspect.BoolType):
         return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=description)
@@ -92,4 +93,6 @@ def _option(name: str, kind: inspect.Type, description: str, default: Any) -> Ca
         metavar = "|".join(map(str, kind.values))
     else:
         metavar = _METAVARS.get(type(kind), "TEXT")
+    if isinstance(kind, _LISTS):
+        description += " Repeatable."
     return click.option(flag, metavar=metavar, multiple=isinstance(kind, _LISTS), help=description)

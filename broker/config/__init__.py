@@ -3,7 +3,9 @@
 import importlib
 import os
 import pkgutil
+import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
@@ -100,7 +102,17 @@ def read_text(path: Path) -> str:
 
 
 def _parse(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Place(str(path)).error(f"not valid TOML: {error}") from None
+        raise Place(str(path)).error(f"not valid TOML: {error}.{_pasted(text, error)}") from None
+
+
+def _pasted(text: str, error: Exception) -> str:
+    """Names the character at fault if it is one that comes with text pasted from a web page."""
+    if at := re.search(r"line (\d+), column (\d+)", str(error)):
+        found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
+        if found == "`" or not found.isascii():
+            return f" There is a {unicodedata.name(found, 'stray character').lower()} there."
+    return ""

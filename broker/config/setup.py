@@ -100,7 +100,7 @@ class Setup:
         call = Call.internal(owner.account, owner.region, self.node.base_url)
         given = {name: value for name, value in parameters.items() if value is not None}
         try:
-            request = msgspec.convert(given, called.request)
+            request: Any = msgspec.convert(given, called.request)
             result = await called.handler(self.node.apis[api], call, request)
         except msgspec.ValidationError as error:
             raise place.error(str(error)) from None

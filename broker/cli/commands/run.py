@@ -5,22 +5,25 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from fanq.broker import environment, logs
-from fanq.broker.cli.settings_options import load_config, settings_options
-from fanq.broker.config import Config
-from fanq.broker.event_loop import new_event_loop
+from fanq.broker import environment
+from fanq.broker.cli.settings_options import settings_options
+from fanq.broker.cli.starting import on_stop_signal, run_broker
 from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.errors import SetupError
+
+if TYPE_CHECKING:
+    from fanq.broker.server import Server
 
 _DEFAULTS = {"cooldown": 0, "test_controls": True, "log_level": "warning"}
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@settings_options("port", "region", "policies", "cooldown", "log_level")
+@settings_options("port", "region", "policies", "cooldown", "log_level", port=0, **_DEFAULTS)
 @click.argument("command", nargs=-1, required=True)
 def run(command: tuple[str, ...], **options: Any) -> None:
     """Run COMMAND with a throwaway broker, at which its AWS variables point.
@@ -29,18 +32,12 @@ def run(command: tuple[str, ...], **options: Any) -> None:
     """
     # Whatever the file or the environment says, a test never touches stored messages.
     throwaway = {"memory": True, "host": "127.0.0.1", "port": options["port"] or "0"}
-    config = load_config(options | throwaway, _DEFAULTS)
-    logs.configure(config.settings.log_level)
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        status = runner.run(_run_with_broker(command, config))
+    status = run_broker(options | throwaway, partial(_run_command, command), _DEFAULTS)
     sys.exit(status if status >= 0 else 128 - status)  # as a shell reports a signal
 
 
-async def _run_with_broker(command: tuple[str, ...], config: Config) -> int:
-    from fanq.broker.server import Server
-
-    settings = config.settings
-    server = await Server.start(settings, prepare=config.apply)
+async def _run_command(command: tuple[str, ...], server: "Server") -> int:
+    settings = server.settings
     keys = settings.access_key_id or DEFAULT_ACCOUNT, settings.secret_access_key or "fanq"
     variables = environment.variables(server.url, settings.region, *keys)
     variables |= {"FANQ_ENDPOINT": server.url, "FANQ_REGION": settings.region}
@@ -52,8 +49,6 @@ async def _run_with_broker(command: tuple[str, ...], config: Config) -> int:
         return await (await starting).wait()
     except OSError as error:
         raise SetupError(f"Cannot run {command[0]}: {error.strerror}.") from None
-    finally:
-        await server.stop()
 
 
 def _forward_signals(starting: asyncio.Task[asyncio.subprocess.Process]) -> None:
@@ -68,6 +63,4 @@ def _forward_signals(starting: asyncio.Task[asyncio.subprocess.Process]) -> None
         if not (number == signal.SIGINT and sys.stdin.isatty()):
             starting.add_done_callback(lambda _: send(number))
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        with suppress(NotImplementedError):
-            asyncio.get_running_loop().add_signal_handler(number, forward, number)
+    on_stop_signal(forward)

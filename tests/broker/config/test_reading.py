@@ -52,6 +52,7 @@ WIRED = '[topics.t]\n[queues.q]\n[[subscriptions]]\ntopic = "t"\n'
         ("port = 'x'", "port: expected a whole number, got text"),
         ("port = 70000", "port: expected a whole number <= 65535"),
         ("policies = 'warm'", "policies: 'warm' is not allowed. Did you mean 'warn'?"),
+        ("port =\xa01", "(at line 1, column 7). There is a no-break space there."),
         ("port = ", "not valid TOML"),
         ("[queues.q.fifo]", 'needs quotes: "q.fifo"'),
         ("[queues.q]\nfifo = true", "must end with .fifo"),

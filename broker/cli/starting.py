@@ -1,0 +1,76 @@
+"""What `serve` and `run` share: a broker that has this process to itself."""
+
+import asyncio
+import gc
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fanq.broker.cli.settings_options import load_config
+from fanq.broker.event_loop import new_event_loop
+from fanq.core.discovery import import_children
+
+if TYPE_CHECKING:
+    from fanq.broker.server import Server
+
+T = TypeVar("T")
+
+
+def run_broker(
+    options: dict[str, Any],
+    main: Callable[["Server"], Awaitable[T]],
+    defaults: dict[str, Any] | None = None,
+) -> T:
+    """Start a broker, run `main` beside it, and stop it."""
+    _import_server()
+    _raise_open_file_limit()
+    from fanq.broker import logs
+    from fanq.broker.server import Server
+
+    config = load_config(options, defaults)
+    logs.configure(config.settings.log_level)
+
+    async def start_and_run() -> T:
+        server = await Server.start(config.settings, prepare=config.apply)
+        try:
+            return await main(server)
+        finally:
+            await server.stop()
+
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        return runner.run(start_and_run())
+
+
+def on_stop_signal(handle: Callable[[int], object]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels the main task instead
+            asyncio.get_running_loop().add_signal_handler(number, handle, number)
+
+
+def _import_server() -> None:
+    gc.disable()  # importing makes many objects and little garbage
+    # structlog loads rich for tracebacks that we never show, unless it finds none.
+    hidden = sys.modules.setdefault("rich", None) is None  # type: ignore[arg-type]
+    try:
+        import_module("fanq.broker.server")
+        import_children("fanq.broker.services")
+    finally:
+        if hidden:
+            del sys.modules["rich"]
+        gc.freeze()
+        gc.enable()
+
+
+def _raise_open_file_limit() -> None:
+    """Every long poll holds a connection, and the usual soft limit is 1,024 or less."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        # macOS reports no hard limit, yet refuses more than its OPEN_MAX.
+        wanted = max(soft, 10_240) if hard == resource.RLIM_INFINITY else hard
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

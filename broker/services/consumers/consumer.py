@@ -24,7 +24,7 @@ from fanq.queues.queue import Queue
 PAYLOAD_BYTES = 6 * 2**20
 """Lambda's limit for an event, and for a result."""
 
-DEFAULT_CONCURRENCY = 32
+DEFAULT_CONCURRENCY = 64
 _RECORD_OVERHEAD = 4096
 """No record is longer than this and twice its message."""
 _RECORDS_PER_TURN = 500

@@ -2,13 +2,13 @@
 
 import asyncio
 from pathlib import Path
+from time import time_ns
 from typing import Any, Self, TypeVar, cast
 
 from fanq.broker.jobs import Jobs
 from fanq.broker.settings import Settings
-from fanq.broker.system_time import steady_time
 from fanq.core.api import Api
-from fanq.core.clock import Clock
+from fanq.core.clock import Clock, steady
 from fanq.core.discovery import import_children
 from fanq.core.errors import SetupError
 from fanq.queues.service import Sqs
@@ -45,7 +45,7 @@ class Node:
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
-        clock = Clock(steady_time())
+        clock = Clock(steady(lambda: time_ns() // 1_000_000))
         return cls(settings, clock, await open_store(settings, clock))
 
     def provide(self, service: object, api: Api | None = None) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from fanq.broker.access_settings import RoleSettings, UserSettings
 from fanq.broker.function_settings import ApiDestinationSettings, FunctionSettings, Name
 
 Count = Annotated[int, Meta(ge=1)]
@@ -45,6 +46,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     access_key_id: Annotated[str | None, about("The administrator's access key.")] = None
     secret_access_key: Annotated[str | None, about("The administrator's secret key.")] = None
+    users: Annotated[dict[str, UserSettings], about("Users, with access keys and policies.")] = {}
+    roles: Annotated[dict[str, RoleSettings], about("Roles that users and services assume.")] = {}
     allow_anonymous: Annotated[bool, about("Listen beyond loopback with no access keys.")] = False
     allow_host: Annotated[tuple[str, ...], about("Further Host names to accept.")] = ()
     allow_outbound: Annotated[

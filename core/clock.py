@@ -14,6 +14,26 @@ DAY: Millis = 24 * HOUR
 NEVER: Millis = 2**62
 
 
+def steady(wall: Callable[[], Millis], not_before: Millis = 0) -> Callable[[], Millis]:
+    """A time that never goes back, so that a corrected wall clock holds up no deadline.
+
+    While it is ahead of the wall clock, it runs 1% slow until the two meet.
+    """
+    last_wall, last = NEVER, not_before
+    meets_at = 0
+
+    def now() -> Millis:
+        nonlocal last_wall, last, meets_at
+        time = wall()
+        if time < last_wall:
+            meets_at = time + (last - time) * 100
+        last_wall = time
+        last = time + (meets_at - time) // 100 if time < meets_at else time
+        return last
+
+    return now
+
+
 class Clock:
     def __init__(self, source: Callable[[], Millis]) -> None:
         self.source = source

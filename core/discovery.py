@@ -2,9 +2,11 @@
 
 import importlib
 import pkgutil
+from functools import cache
 from types import ModuleType
 
 
+@cache
 def import_children(package: str) -> list[ModuleType]:
     path = importlib.import_module(package).__path__
     return [

@@ -1,5 +1,6 @@
 """Queue URLs: making them, and finding the queue that a caller means and may use."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -23,6 +24,9 @@ _OWNER_ONLY = frozenset({
     "CancelMessageMoveTask", "ListMessageMoveTasks",
 })  # fmt: skip
 """Actions that no policy can grant to another account."""
+_MESSAGE_ACTIONS = frozenset(
+    {"SendMessage", "ReceiveMessage", "DeleteMessage", "ChangeMessageVisibility", "PurgeQueue"}
+)
 
 
 class Address(NamedTuple):
@@ -33,7 +37,14 @@ class Address(NamedTuple):
 
 
 class Directory:
-    def __init__(self, store: Store, public_url: str | None, regional_urls: bool) -> None:
+    def __init__(
+        self,
+        store: Store,
+        public_url: str | None,
+        regional_urls: bool,
+        check_transport: Callable[[Call, str], None],
+    ) -> None:
+        self._check_transport = check_transport
         self._store = store
         self._public_url = public_url and public_url.rstrip("/")
         self._regional_urls = regional_urls
@@ -56,7 +67,7 @@ class Directory:
         url = url or call.path
         if caller.unrestricted and len(url) <= _LONGEST_URL:
             queue = self._queues.get(_address(url, call.region, caller.account, caller.signed)[0])
-            if queue and queue.account == caller.account and not queue.hidden:
+            if queue and queue.account == caller.account and not (queue.hidden or queue.kms_key):
                 return queue
         return None
 
@@ -101,6 +112,8 @@ class Directory:
         if queue is None:
             raise self._missing(call, address)
         self.authorise(call, action, queue.key, queue)
+        if queue.kms_key and action in _MESSAGE_ACTIONS:
+            self._check_transport(call, queue.key)
         return queue
 
     def _lookup(self, address: Address) -> Queue | None:

@@ -45,7 +45,12 @@ class Sqs:
         self.catalog = store.catalog
         self.clock = clock
         self.cooldown = cooldown
-        self.directory = Directory(store, public_url, regional_urls)
+        self.directory = Directory(
+            store,
+            public_url,
+            regional_urls,
+            lambda call, arn: self.vault.check_transport(call, arn),
+        )
         self.handles = ReceiptHandles(store.secret("receipt handles"))
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
         """By queue ARN."""

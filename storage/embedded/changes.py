@@ -39,6 +39,13 @@ class Cleared(Struct, array_like=True, tag=5, gc=False):
 Change: TypeAlias = Added | Leased | Removed | Marked | Cleared
 
 
+class Position(Struct, array_like=True, gc=False):
+    """How far the store has come. It never goes back from there, not even after a restart."""
+
+    sequence: int
+    time: Millis
+
+
 class Commit(Struct, array_like=True, gc=False):
-    last_sequence: int
+    position: Position
     changes: list[Change]

@@ -16,7 +16,7 @@ FORMAT = 1
 """Kept in `PRAGMA user_version`."""
 
 _SCHEMA = (
-    # The wrapped data key, the catalog's version, and the last sequence as of a checkpoint.
+    # The wrapped data key, the catalog's version, and the position as of the last checkpoint.
     "CREATE TABLE meta (name TEXT PRIMARY KEY, value)",
     """CREATE TABLE catalog (
         kind TEXT, key TEXT, id INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (kind, key))""",
@@ -94,6 +94,7 @@ class Database:
             self.set_meta("key", self.cipher.wrap(master_key))
             self.set_meta("catalog_version", 0)
             self.set_meta("sequence", 0)
+            self.set_meta("time", 0)
             connection.execute(f"PRAGMA user_version = {FORMAT}")
 
     def meta(self, name: str) -> Any:

@@ -61,7 +61,7 @@ class Disk:
             self.records.write_staged()
         journal = self._state.journal
         if journal and journal.staged:
-            journal.write_staged(self._state.last_sequence)
+            journal.write_staged(self._state.position())
             if self._later is None and journal.needs_checkpoint():
                 self._later = self._loop.call_soon(self._continue_checkpoint, journal)
 
@@ -70,7 +70,7 @@ class Disk:
         if journal is not self._state.journal:
             return  # that commit failed
         if self._checkpoint is None:
-            self._checkpoint = journal.checkpoint(self._state.last_sequence, self._clock.now())
+            self._checkpoint = journal.checkpoint(self._state.position(), self._clock.now())
             self._bytes_at_last_step = journal.written_bytes
         # A checkpoint has to outrun the journal, however large the messages are.
         grown = journal.written_bytes - self._bytes_at_last_step

@@ -13,7 +13,16 @@ from msgspec import msgpack
 
 from fanq.core.clock import Millis
 from fanq.queues.store import Mark
-from fanq.storage.embedded.changes import Added, Change, Cleared, Commit, Leased, Marked, Removed
+from fanq.storage.embedded.changes import (
+    Added,
+    Change,
+    Cleared,
+    Commit,
+    Leased,
+    Marked,
+    Position,
+    Removed,
+)
 from fanq.storage.embedded.database import Database
 from fanq.storage.embedded.pages import PAGE_BLOCKS, Pages
 from fanq.storage.embedded.slot import BLOCK_BYTES, GONE, Slot
@@ -33,7 +42,7 @@ class Recovered(NamedTuple):
     slots: dict[int, dict[int, Slot]]
     """By queue id and sequence."""
     marks: dict[int, list[Mark]]
-    last_sequence: int
+    position: Position
 
 
 class Journal:
@@ -81,8 +90,8 @@ class Journal:
         self._cleared.append(owner)
         self._abandon(owner)
 
-    def write_staged(self, last_sequence: int) -> None:
-        row = self._database.cipher.seal(_encode(Commit(last_sequence, self.staged)))
+    def write_staged(self, position: Position) -> None:
+        row = self._database.cipher.seal(_encode(Commit(position, self.staged)))
         self.staged = []
         self._last_row += 1
         self.written_bytes += len(row)
@@ -100,15 +109,15 @@ class Journal:
         query = "SELECT owner, data FROM marks WHERE +expires_at > ? ORDER BY rowid"
         for owner, data in execute(query, (now,)):
             marks[owner] += _decode_marks(open_row(data))
-        last_sequence = self._database.meta("sequence")
+        position = Position(self._database.meta("sequence"), self._database.meta("time"))
         for self._last_row, row in execute("SELECT id, changes FROM journal ORDER BY id"):
             commit = _decode_commit(open_row(row))
             self.written_bytes += len(row)
-            last_sequence = max(last_sequence, commit.last_sequence)
+            position = commit.position
             for change in commit.changes:
                 self._replay(change, queues, marks)
         self.staged = []
-        return Recovered(queues, marks, last_sequence)
+        return Recovered(queues, marks, position)
 
     def _replay(
         self, change: Change, queues: dict[int, dict[int, Slot]], marks: dict[int, list[Mark]]
@@ -149,7 +158,7 @@ class Journal:
             self.written_bytes >= CHECKPOINT_BYTES or len(self.pages.outdated) >= _CHECKPOINT_PAGES
         )
 
-    def checkpoint(self, last_sequence: int, now: Millis) -> Iterator[int]:
+    def checkpoint(self, position: Position, now: Millis) -> Iterator[int]:
         """Settle all that the journal holds now, yielding the bytes of each piece of work.
 
         The caller resumes this only within a transaction and with nothing staged. It may stop
@@ -161,10 +170,11 @@ class Journal:
         for page_id in sorted(outdated):
             yield self.pages.update(page_id) * BLOCK_BYTES
         for queue_id in list(self._unsettled):
-            yield from self._settle_slots(queue_id, last_sequence)
+            yield from self._settle_slots(queue_id, position.sequence)
         for owner in list(self._unsettled_marks):
             yield from self._settle_marks(owner)
-        self._database.set_meta("sequence", last_sequence)
+        self._database.set_meta("sequence", position.sequence)
+        self._database.set_meta("time", position.time)
         expired = "SELECT rowid FROM marks WHERE expires_at <= ? LIMIT ?"
         while execute(
             f"DELETE FROM marks WHERE rowid IN ({expired})", (now, _ROWS_PER_DELETE)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 
 from fanq.core.catalog import Catalog
-from fanq.core.clock import Clock, Millis
+from fanq.core.clock import Clock, Millis, steady
 from fanq.core.errors import StoreUnavailable
 from fanq.queues import errors, lifecycle
 from fanq.queues.message import Entry, Message
@@ -12,6 +12,7 @@ from fanq.queues.queue import Queue
 from fanq.queues.store import Mark
 from fanq.queues.waiters import Waiters
 from fanq.storage.embedded.backlog import Backlog
+from fanq.storage.embedded.changes import Position
 from fanq.storage.embedded.journal import Journal
 from fanq.storage.embedded.marks import Marks
 from fanq.storage.embedded.slot import BLOCK_BYTES, Slot
@@ -37,10 +38,12 @@ class State:
         catalog.watch(Queue, self._redefine)
 
     def load(self, journal: Journal, schedule_commit: Callable[[], None]) -> None:
+        recovered = journal.recover(self._clock.now())
+        if recovered.position.time > self._clock.source():
+            self._clock.source = steady(self._clock.source, recovered.position.time)
         now = self._clock.now()
-        recovered = journal.recover(now)
         self.journal, self._schedule_commit, self.failure = journal, schedule_commit, None
-        self.last_sequence = max(self.last_sequence, recovered.last_sequence)
+        self.last_sequence = max(self.last_sequence, recovered.position.sequence)
         for queue in self._queues.values():
             if slots := list(recovered.slots.pop(queue.id, {}).values()):
                 slots.sort(key=lambda slot: slot.sequence)
@@ -65,6 +68,9 @@ class State:
         self.marks.stop()
         self.marks = Marks(self._clock)
         self.journal, self.failure, self.blocks = None, failure, 0
+
+    def position(self) -> Position:
+        return Position(self.last_sequence, self._clock.source())
 
     def check(self) -> None:
         if self.failure:

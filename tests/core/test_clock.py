@@ -1,0 +1,39 @@
+import asyncio
+import uuid
+
+from fanq.core.clock import HOUR, Clock, steady
+from fanq.core.ids import new_uuid
+
+
+def test_time_runs_on_when_the_wall_clock_steps_back_and_meets_it_later():
+    wall = [10 * HOUR]
+    now = steady(lambda: wall[0])
+    assert now() == 10 * HOUR
+    wall[0] -= HOUR
+    assert now() == 10 * HOUR
+    wall[0] += 1000
+    assert now() == 10 * HOUR + 990
+    wall[0] += 100 * HOUR
+    assert now() == wall[0]
+
+
+def test_time_starts_no_earlier_than_it_is_told():
+    assert steady(lambda: 5, not_before=9)() == 9
+    assert steady(lambda: 9, not_before=5)() == 9
+
+
+async def test_moving_the_clock_fires_the_timers_that_it_passes_in_order():
+    clock, fired = Clock(lambda: 1), []
+    clock.adjust(0, frozen_at=1)
+    for when in (3 * HOUR, 2 * HOUR, HOUR):
+        clock.call_at(when, lambda when=when: fired.append(when))
+    clock.call_at(HOUR, lambda: fired.append("cancelled")).cancel()
+    clock.adjust(0, frozen_at=2 * HOUR)
+    await asyncio.sleep(0)
+    assert fired == [HOUR, 2 * HOUR]
+
+
+def test_bulk_ids_are_distinct_version_4_uuids():
+    ids = [new_uuid() for _ in range(2000)]
+    assert len(set(ids)) == len(ids)
+    assert all(str(uuid.UUID(each, version=4)) == each for each in ids)

@@ -1,0 +1,222 @@
+import asyncio
+import sqlite3
+import stat
+import sys
+
+import pytest
+
+from fanq.core.clock import DAY, HOUR, MINUTE, SECOND, Clock
+from fanq.core.errors import ApiError, SetupError, StoreUnavailable
+from fanq.queues.queue import Queue
+from fanq.queues.sending import new_message
+from fanq.storage.embedded import journal
+from fanq.storage.embedded.store import EmbeddedStore
+from fanq.storage.options import StoreOptions
+
+QUEUE = Queue(key="arn:aws:sqs:us-east-1:000000000000:jobs", created_at=0, modified_at=0)
+
+
+class Rig:
+    def __init__(self, folder):
+        self.folder, self.wall, self.store = folder, 10**12, None
+
+    async def open(self, key_file=None, **options):
+        await self.close()
+        self.clock = Clock(lambda: self.wall)
+        self.store = EmbeddedStore.in_folder(
+            self.folder, key_file, self.clock, StoreOptions(**options)
+        )
+        async with self.store.edit_catalog() as edit:
+            edit.put(QUEUE)
+
+    async def close(self):
+        if self.store:
+            await self.store.close()
+            self.store = None
+
+    async def send(self, *texts, **fields):
+        now = self.clock.now()
+        await self.store.enqueue(QUEUE, [new_message(text, "me", now, **fields) for text in texts])
+
+    async def lease(self, count=10):
+        return await self.store.lease(QUEUE, count, 30 * SECOND, None)
+
+    async def drain(self):
+        found = []
+        while entries := await self.lease(100):
+            found += (entry.message.body for entry in entries)
+            await self.store.remove(QUEUE, [entry.receipt for entry in entries])
+        return found
+
+    def sql(self, statement):
+        return self.store._database.rows(statement)
+
+    def files(self):
+        return {path.name: path.read_bytes() for path in self.folder.iterdir()}
+
+
+@pytest.fixture
+async def rig(tmp_path):
+    rig = Rig(tmp_path / "data")
+    await rig.open()
+    yield rig
+    await rig.close()
+
+
+@pytest.fixture
+def frequent_checkpoints(monkeypatch):
+    monkeypatch.setattr(journal, "CHECKPOINT_BYTES", 200_000)
+
+
+async def test_concurrent_sends_share_one_commit(rig):
+    commits = []
+    rig.store.options.on_commit = commits.append
+    await asyncio.gather(*(rig.send(str(n)) for n in range(50)))
+    assert len(commits) == 1
+
+
+async def test_a_deep_backlog_leaves_memory_and_comes_back_whole(rig, frequent_checkpoints):
+    texts = [f"{n:01000}" for n in range(5000)]
+    for start in range(0, len(texts), 50):
+        await rig.send(*texts[start : start + 50])
+    slots = rig.store._backlogs[QUEUE.id].slots.values()
+    assert sum(slot.message is not None for slot in slots) < 500
+    await rig.open()
+    assert await rig.drain() == texts
+
+
+async def test_stragglers_do_not_keep_the_file_growing(rig, frequent_checkpoints):
+    sizes = []
+    for _ in range(6):
+        for _ in range(10):
+            await rig.send(*["x" * 1000] * 100)
+        while entries := await rig.lease(30):
+            await rig.store.remove(QUEUE, [entry.receipt for entry in entries[1:]])
+        sizes.append(rig.sql("PRAGMA page_count")[0][0] * 4096)
+    assert sizes[-1] - sizes[1] < 1_000_000  # a quarter of what was sent meanwhile
+
+
+async def test_a_failed_commit_did_not_happen_and_service_resumes(rig):
+    await rig.send("acknowledged")
+    [(pages,)] = rig.sql("PRAGMA page_count")
+    rig.sql(f"PRAGMA max_page_count = {pages}")
+    outcomes = await asyncio.gather(rig.lease(1), rig.send("x" * 100_000), return_exceptions=True)
+    assert [type(outcome) for outcome in outcomes] == [StoreUnavailable] * 2
+    while not rig.store.is_healthy():
+        await asyncio.sleep(0)
+    [entry] = await rig.store.peek(QUEUE, 0, 10)
+    assert (entry.message.body, entry.receive_count) == ("acknowledged", 0)
+    rig.sql("PRAGMA max_page_count = 1000000")
+    await rig.send("later")
+    await rig.open()
+    assert await rig.drain() == ["acknowledged", "later"]
+
+
+async def test_past_the_stored_limit_sends_are_refused_until_there_is_room(rig):
+    await rig.open(max_stored_bytes=10_000)
+    await rig.send("x" * 10_000)
+    await rig.open(max_stored_bytes=10_000)
+    with pytest.raises(ApiError, match="--max-stored-bytes"):
+        await rig.send("y")
+    await rig.drain()
+    await rig.send("y")
+
+
+async def test_a_lease_ends_on_time_after_a_restart_with_the_clock_set_back(rig):
+    await rig.send("x")
+    await rig.lease()
+    rig.wall -= HOUR
+    await rig.open()
+    assert await rig.lease() == []
+    rig.wall += 31 * SECOND
+    assert len(await rig.lease()) == 1
+
+
+async def test_mass_expiry_gives_other_work_a_turn(rig):
+    await rig.send(*["x"] * 10_000)
+    rig.wall += 4 * DAY
+    counting, turns = asyncio.ensure_future(rig.store.count(QUEUE)), 0
+    while not counting.done():
+        await asyncio.sleep(0)
+        turns += 1
+    assert (counting.result().visible, turns >= 4) == (0, True)
+
+
+async def test_a_receive_runs_the_same_code_at_any_depth(rig):
+    async def lines_run():
+        lines = []
+        sys.settrace(trace := lambda frame, *_: lines.append(1) or trace)
+        try:
+            [entry] = await store.lease(QUEUE, 1, SECOND, None)
+            await store.remove(QUEUE, [entry.receipt])
+        finally:
+            sys.settrace(None)
+        return len(lines)
+
+    await rig.close()
+    store = rig.store = EmbeddedStore.in_memory(rig.clock, StoreOptions())
+    async with store.edit_catalog() as edit:
+        edit.put(QUEUE)
+    await rig.send(*["x"] * 10)
+    await lines_run()
+    shallow = await lines_run()
+    await rig.send(*["x"] * 50_000)
+    assert await lines_run() == shallow
+
+
+async def test_a_group_is_noisy_by_processing_time_and_quiet_after_five_idle_minutes(rig):
+    await rig.send(*"abc", group="slow")
+    [entry] = await rig.store.lease(QUEUE, 1, HOUR, None)
+    rig.wall += MINUTE
+    await rig.store.remove(QUEUE, [entry.receipt])
+    await rig.send("quiet", group="other")
+    counts = await rig.store.count(QUEUE)
+    assert (counts.noisy_groups, counts.visible, counts.quiet.visible) == (1, 3, 1)
+    [quiet] = await rig.lease(1)
+    assert quiet.message.body == "quiet"
+    await rig.store.remove(QUEUE, [quiet.receipt])
+    rig.wall += 5 * MINUTE
+    await rig.lease(0)
+    assert (await rig.store.count(QUEUE)).noisy_groups == 0
+
+
+async def test_no_file_holds_a_body_and_only_the_owner_can_read_them(rig, frequent_checkpoints):
+    for _ in range(5):
+        await rig.send(*["a marker body " * 100] * 50)
+    assert rig.sql("SELECT count(*) FROM page_messages") != [(0,)]
+    assert not [name for name, data in rig.files().items() if b"marker" in data]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in rig.folder.iterdir()} == {0o600}
+
+
+async def test_a_missing_wrong_or_malformed_key_is_refused(rig, tmp_path):
+    await rig.send("x")
+    await rig.close()
+    moved = (rig.folder / "fanq.key").rename(tmp_path / "outside.key")
+    with pytest.raises(SetupError, match="is missing"):
+        await rig.open()
+    other = tmp_path / "other.key"
+    for text, reason in (("A" * 43 + "=", "not the one"), ("secret", "32 bytes in base64")):
+        other.write_text(text)
+        with pytest.raises(SetupError, match=reason):
+            await rig.open(other)
+    moved.write_bytes(moved.read_bytes().replace(b"\n", b"\r\n"))
+    await rig.open(moved)
+    assert await rig.drain() == ["x"]
+
+
+async def test_a_newer_format_is_refused_untouched(rig):
+    await rig.close()
+    connection = sqlite3.connect(rig.folder / "fanq.db")
+    connection.execute("PRAGMA user_version = 2")
+    connection.close()
+    before = rig.files()
+    with pytest.raises(SetupError, match="format 2"):
+        await rig.open()
+    assert rig.files() == before
+
+
+async def test_a_file_that_is_no_database_is_refused_by_name(rig):
+    await rig.close()
+    (rig.folder / "fanq.db").write_text("something else" * 100)
+    with pytest.raises(SetupError, match="not a database"):
+        await rig.open()

@@ -1,0 +1,33 @@
+"""Programs that tests need beyond Python. A missing one is installed from Debian's packages."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+TOOLS = Path(__file__).parents[2] / ".tools"
+
+
+def system_program(name, *packages):
+    """The path of a program. `name` may be a file's full path, and is the default package."""
+
+    def found():
+        return name if name.startswith("/") and os.path.exists(name) else shutil.which(name)
+
+    if not found():
+        TOOLS.mkdir(exist_ok=True)
+        with (TOOLS / "apt.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # apt admits one caller, and xdist makes several
+            if not found():
+                _install(packages or [name])
+    return found()
+
+
+def _install(packages):
+    if not shutil.which("apt-get"):
+        raise RuntimeError(f"The tests need {', '.join(packages)}. Install that and run again.")
+    sudo = [] if os.geteuid() == 0 else ["sudo"]
+    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], check=True)

@@ -94,11 +94,13 @@ class Traffic:
 
         def script(number: int) -> Script:
             producer = number % 2 == 0
-            while monotonic() < deadline:
+            while True:
                 if not self._claims or (producer and self.expected - self.received < self.backlog):
                     yield from self._send(number)
                 else:
                     yield from self._consume(self._claims.popleft())
+                if monotonic() >= deadline:
+                    return
 
         await (self._connections[0].run(script(0)) if alone else self._on_every_connection(script))
 

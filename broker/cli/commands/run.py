@@ -41,6 +41,8 @@ async def _run_command(command: tuple[str, ...], server: "Server") -> int:
     keys = settings.access_key_id or DEFAULT_ACCOUNT, settings.secret_access_key or "fanq"
     variables = environment.variables(server.url, settings.region, *keys)
     variables |= {"FANQ_ENDPOINT": server.url, "FANQ_REGION": settings.region}
+    if server.certificate_file:
+        variables["AWS_CA_BUNDLE"] = str(server.certificate_file.resolve())
     with environment.changed(variables):
         inherited = dict(os.environ)
     starting = asyncio.create_task(asyncio.create_subprocess_exec(*command, env=inherited))

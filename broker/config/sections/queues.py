@@ -67,13 +67,18 @@ AFTER = ("keys",)
 async def apply(setup: Setup, declared: Declared, place: Place) -> None:
     arns = setup.arns_of("queues", place)
     senders = grants(setup, place.root.at("subscriptions"))
-    for key in _dead_letter_queues_first(declared, place):
+    targets = {
+        key: setup.resolve(place.at(key, "dead_letter", "queue"), "queues", queue.dead_letter.queue)
+        for key, queue in declared.items()
+        if queue.dead_letter
+    }
+    for key in _dead_letter_queues_first(arns, targets, place):
         queue, arn, here = declared[key], arns[key], place.at(key)
         redrive = None
-        if dead := queue.dead_letter:
-            target = setup.resolve(here.at("dead_letter", "queue"), "queues", dead.queue)
+        if queue.dead_letter:
+            count = queue.dead_letter.max_receives
             redrive = json.dumps(
-                {"deadLetterTargetArn": str(target), "maxReceiveCount": dead.max_receives}
+                {"deadLetterTargetArn": str(targets[key]), "maxReceiveCount": count}
             )
         fifo = fifo_attribute(queue.fifo, arn, here)
         wanted = queue.aws_attributes(dead_letter=redrive, fifo=fifo)
@@ -118,14 +123,12 @@ async def _would_expire_messages(setup: Setup, queue: Queue, wanted: dict[str, s
     return any(sent_at + retention * SECOND <= setup.node.clock.now() for sent_at in ages)
 
 
-def _dead_letter_queues_first(declared: Declared, place: Place) -> list[str]:
-    def target(queue: QueueDeclaration) -> list[str]:
-        reference = queue.dead_letter.queue if queue.dead_letter else ""
-        name = arn.resource if (arn := Arn.parse(reference)) else reference
-        return [name] if name in declared and (not arn or declared[name] is not queue) else []
-
+def _dead_letter_queues_first(
+    arns: dict[str, Arn], targets: dict[str, Arn], place: Place
+) -> list[str]:
+    keys = {arn: key for key, arn in arns.items()}
+    needs = {key: [keys[targets[key]]] if targets.get(key) in keys else [] for key in arns}
     try:
-        needs = {key: target(queue) for key, queue in declared.items()}
         return list(TopologicalSorter(needs).static_order())
     except CycleError as error:
         circle = error.args[1]

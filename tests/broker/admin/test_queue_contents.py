@@ -107,6 +107,18 @@ def test_a_caller_sees_only_what_it_may(api, sqs, sns):
     assert api(f"topics/{topic}/tail", account=other) == 403
 
 
+def test_a_body_under_a_kms_key_is_shown_only_while_the_key_opens_it(api, broker, sqs, clock):
+    kms = broker.client("kms")
+    key = kms.create_key()["KeyMetadata"]["KeyId"]
+    fill(sqs, "q", ["secret"], KmsMasterKeyId=key)
+    assert api("queues/q/messages")["messages"][0]["body"] == "secret"
+    kms.disable_key(KeyId=key)
+    clock.advance(minutes=6)  # past the reuse of the data key
+    [message] = api("queues/q/messages")["messages"]
+    assert (message["body"], "disabled" in message["unreadable"].lower()) == (None, True)
+    assert api("queues/q/messages?search=secret")["messages"] == []
+
+
 def test_bad_parameters_are_refused(api, sqs):
     fill(sqs, "q", [])
     for path in "?after=!", "?limit=0", "/q/messages?after=" + "9" * 30, "/q/groups", "/none":

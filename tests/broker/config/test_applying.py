@@ -90,6 +90,15 @@ def test_a_changed_key_is_set_and_all_else_is_kept(broker, sqs):
     assert bodies(sqs, "q") == ["kept"]
 
 
+def test_a_fifo_queue_and_topic_take_a_changed_key(broker, sqs, sns):
+    for value in "false", "true":
+        keys = f"content_based_deduplication = {value}"
+        apply(broker, f"[queues.'q.fifo']\n{keys}\n[topics.'t.fifo']\n{keys}")
+        topic = sns.get_topic_attributes(TopicArn=TOPIC + "t.fifo")["Attributes"]
+        for found in attributes(sqs, "q.fifo"), topic:
+            assert found["ContentBasedDeduplication"] == value
+
+
 def test_a_shorter_retention_waits_until_it_would_expire_nothing(broker, sqs, clock):
     apply(broker, "[queues.q]")
     sqs.send_message(QueueUrl="q", MessageBody="old")

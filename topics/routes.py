@@ -1,5 +1,6 @@
 """Where a topic's messages go. Worked out when the catalog changes, and not for each publish."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Literal
@@ -23,6 +24,9 @@ log = structlog.get_logger()
 ID_STEM = 24
 """A message in a queue shares this many characters of its id with the publish that made it."""
 
+_ROUTES_PER_TURN = 128
+"""Compiling this many filters and policies holds the event loop for a few milliseconds."""
+
 
 class Undeliverable(Exception):
     """A fault that no retry mends. The text is a plain reason."""
@@ -42,6 +46,7 @@ class Route:
         self.base_url = base_url
         self.links = Links(base_url, subscription)
         self.raw = subscription.raw
+        self.pattern = subscription.pattern
         self.id_suffix = subscription.arn[ID_STEM - 36 :]
         self.queue: Queue | None = None
         """Set if messages can go straight into this queue. All others go by the courier."""
@@ -72,13 +77,17 @@ class Routes:
         catalog.watch(Subscription, self._subscription_changed)
         catalog.watch(Queue, self._queue_changed)
 
-    def fanout(self, topic_arn: str) -> Fanout:
-        fanout = self._fanouts.get(topic_arn)
-        if fanout is None:
-            subscriptions = self._directory.subscriptions_of(topic_arn).values()
-            routes = [self.route(each) for each in subscriptions if each.state == "active"]
-            fanout = self._fanouts[topic_arn] = Fanout(routes)
-        return fanout
+    async def fanout(self, topic_arn: str) -> Fanout:
+        if fanout := self._fanouts.get(topic_arn):
+            return fanout
+        new = [each for each in self._active(topic_arn) if each.key not in self._routes]
+        for count, subscription in enumerate(new, 1):
+            self.route(subscription)
+            if count % _ROUTES_PER_TURN == 0:
+                await asyncio.sleep(0)
+        if topic_arn not in self._fanouts:
+            self._fanouts[topic_arn] = Fanout([self.route(s) for s in self._active(topic_arn)])
+        return self._fanouts[topic_arn]
 
     def route(self, subscription: Subscription) -> Route:
         """The route of a subscription as the catalog has it now."""
@@ -109,6 +118,10 @@ class Routes:
         if reason and self._enforce_policies:
             raise Undeliverable(f"Access to {queue_arn} is denied {reason}.", "denied")
         return queue
+
+    def _active(self, topic_arn: str) -> list[Subscription]:
+        subscriptions = self._directory.subscriptions_of(topic_arn).values()
+        return [each for each in subscriptions if each.state == "active"]
 
     def _direct_queue(self, route: Route) -> Queue | None:
         queue = self._queues.get(route.subscription.endpoint)

@@ -21,8 +21,8 @@ class Fanout:
 
     def __init__(self, routes: list["Route"]) -> None:
         self.replays = [replay.id for route in routes if (replay := route.subscription.replay)]
-        self._unfiltered = [route for route in routes if not route.subscription.pattern]
-        filtered = [(pattern, route) for route in routes if (pattern := route.subscription.pattern)]
+        self._unfiltered = [route for route in routes if not route.pattern]
+        filtered = [(pattern, route) for route in routes if (pattern := route.pattern)]
         on_body = [pair for pair in filtered if pair[1].subscription.filters_body]
         on_attributes = [pair for pair in filtered if not pair[1].subscription.filters_body]
         self._on_body = PatternIndex(on_body) if on_body else None

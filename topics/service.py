@@ -95,7 +95,7 @@ class Sns:
             current = topic
             if self.directory.topics.get(topic.key) is not topic:
                 current = self.directory.get(call, topic.key, "Publish")
-            fanout = self.routes.fanout(topic.key)
+            fanout = await self.routes.fanout(topic.key)
             plans = [await plan_publish(current, fanout, each, self.courier) for each in renderers]
             for plan, source in zip(plans, sources, strict=False):
                 plan.source = source

@@ -1,6 +1,7 @@
 """One broker without its listeners: the clock, the store, the services and their jobs."""
 
 import asyncio
+from importlib.util import find_spec
 from pathlib import Path
 from time import time_ns
 from typing import Any, Self, TypeVar, cast
@@ -63,11 +64,18 @@ class Node:
         await self.store.close()
 
 
-async def open_store(settings: Settings, clock: Clock) -> Store:
+async def open_store(settings: Settings, clock: Clock, *, alone: bool = False) -> Store:
+    """`alone` refuses a store that a broker is using. An embedded store always does."""
     options = StoreOptions(settings.max_in_flight, settings.max_stored_bytes)
     key_file = Path(settings.key_file) if settings.key_file else None
     if settings.memory and settings.store:
         raise SetupError("Choose either --memory or --store.")
     if settings.memory:
         return EmbeddedStore.in_memory(clock, options)
+    if settings.store:
+        if not find_spec("asyncpg"):
+            raise SetupError("--store needs the postgres extra: install fanq[postgres].")
+        from fanq.storage.postgres.store import PostgresStore
+
+        return await PostgresStore.open(settings.store, key_file, clock, options, alone=alone)
     return EmbeddedStore.in_folder(Path(settings.data_dir), key_file, clock, options)

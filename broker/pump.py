@@ -47,11 +47,13 @@ class Pump:
     finish_batches: bool = False
     """Whether batches that are being handled outlive a cancelled `run`."""
     _next_batch_at: float = field(default=0, init=False)
+    _stopped: bool = field(default=False, init=False)
 
     async def run(self) -> None:
         """Pump until cancelled. Raises if the queue is gone or cannot be read."""
         jobs = self.node.jobs
         running: set[asyncio.Task[None]] = set()
+        self._stopped = False
         try:
             while True:
                 while len(running) >= self.concurrency:
@@ -62,6 +64,7 @@ class Pump:
                 running.add(task)
                 task.add_done_callback(running.discard)
         finally:
+            self._stopped = True
             for task in () if self.finish_batches else running:
                 task.cancel()
 
@@ -93,7 +96,11 @@ class Pump:
             queue = self.node.catalog.get(Queue, self.source_arn)
             if queue is None:
                 raise errors.no_such_queue()
-            self.before_lease(queue)
+            try:
+                self.before_lease(queue)
+            except ApiError:
+                await self.node.store.lease(queue, 0, 0, None)  # pass on the wake-up
+                raise
             # Leases are small enough that a batch of large messages stays near `batch_bytes`.
             count = min(self.batch_size - len(batch), 10)
             entries = await self.node.sqs.lease(
@@ -132,7 +139,15 @@ class Pump:
                 waiting.cancel()
 
     async def _hand_over(self, queue: Queue, batch: list[Entry]) -> None:
+        """While batches come full, a slot leases its own next one, so that leases share a sync."""
         try:
-            await self.handle(queue, batch)
+            while batch:
+                await self.handle(queue, batch)
+                if len(batch) < self.batch_size or self.window or self.per_second:
+                    return
+                await asyncio.sleep(0)
+                if self._stopped:
+                    return
+                queue, batch = await self._gather(self.node.clock.now())
         except ApiError as error:
             log.warning("batch left for a retry", queue=queue.arn, reason=error.message)

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,8 +46,18 @@ class Database:
     @classmethod
     def in_memory(cls) -> Self:
         database = cls(":memory:", ExitStack())
-        database._create(os.urandom(KEY_BYTES))
+        database.connection.deserialize(cls._empty_image())
+        database.cipher = Cipher(os.urandom(KEY_BYTES))
         return database
+
+    @classmethod
+    @cache
+    def _empty_image(cls) -> bytes:
+        """Copying this is quicker than making the tables, which the test kit does for each test."""
+        with ExitStack() as resources:
+            database = cls(":memory:", resources)
+            database._create(os.urandom(KEY_BYTES))
+            return database.connection.serialize()
 
     @classmethod
     def in_folder(cls, folder: Path, key_file: Path | None) -> Self:

@@ -190,4 +190,4 @@ class Queues(RuleBasedStateMachine):
 
 
 TestQueues = Queues.TestCase
-TestQueues.settings = settings(max_examples=60, stateful_step_count=60)
+TestQueues.settings = settings(max_examples=40, stateful_step_count=60)

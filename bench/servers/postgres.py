@@ -1,0 +1,28 @@
+"""One fanq node on a PostgreSQL of its own, which syncs every commit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bench.process import Launch
+from bench.servers import server_kind
+from bench.servers.embedded import serve
+from tests.postgres_server import PostgresServer, programs
+
+
+@contextmanager
+def database() -> Iterator[PostgresServer]:
+    """Sized as docs/operations.md advises."""
+    with PostgresServer(shared_buffers="1GB", max_wal_size="4GB") as server:
+        yield server
+
+
+def node(folder: Path, port: int, server: PostgresServer) -> Launch:
+    options = "--store", server.url, "--key-file", str(folder / "key")
+    return Launch(serve(port, *options), helpers=[server.process.pid])
+
+
+@server_kind("postgres", install=programs)
+def postgres(folder: Path, port: int) -> Iterator[Launch]:
+    with database() as server:
+        yield node(folder, port, server)

@@ -1,0 +1,22 @@
+"""An import takes many steps. Until its last, the store bears a marker that no broker accepts."""
+
+from typing import ClassVar
+
+from fanq.core.catalog import Resource
+from fanq.core.errors import SetupError
+from fanq.queues.store import Store
+
+
+class UnfinishedImport(Resource, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "unfinished import"
+    key: str = "import"
+
+
+async def refuse_unfinished_import(store: Store) -> None:
+    """Closes the store before it raises."""
+    if store.catalog.all(UnfinishedImport):
+        await store.close()
+        raise SetupError(
+            "An import into this store did not finish, so it holds only a part of the backup. "
+            "Delete the data folder or the database, and import again."
+        )

@@ -1,0 +1,84 @@
+"""Turns a store into the parts of a backup, and back. No one else may use the store meanwhile."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from typing import TypeVar
+
+from fanq.core.errors import SetupError
+from fanq.queues.queue import Queue
+from fanq.queues.store import Store
+from fanq.storage.backup.marker import UnfinishedImport
+from fanq.storage.backup.stream import Definitions, End, Entries, Marks, Part, Records
+
+T = TypeVar("T")
+
+_PAGE = 200
+"""Items in a part. One part is in memory at a time, and a message may be 1 MiB."""
+
+
+async def is_empty(store: Store) -> bool:
+    return not any(store.catalog.rows()) and not await store.records.shelves()
+
+
+async def count_items(store: Store) -> int:
+    """How many messages and records `export_parts` will give."""
+    total = 0
+    for queue in store.catalog.all(Queue).values():
+        counts = await store.count(queue)
+        total += counts.visible + counts.in_flight + counts.delayed
+    for shelf in await store.records.shelves():
+        total += (await store.records.size(shelf)).records
+    return total
+
+
+def items_in(part: Part) -> int:
+    match part:
+        case Entries(entries=items) | Records(records=items):
+            return len(items)
+    return 0
+
+
+async def export_parts(store: Store) -> AsyncIterator[Part]:
+    rows = list(store.catalog.rows())
+    for page in _pages(rows):
+        yield Definitions(page)
+    for queue in store.catalog.all(Queue).values():
+        after = 0
+        while entries := await store.peek(queue, after, _PAGE):
+            yield Entries(queue.arn, entries)
+            after = entries[-1].sequence
+    for row in rows:
+        for marks in _pages(await store.marks(row.id)):
+            yield Marks(marks)
+    for shelf in await store.records.shelves():
+        start = ""
+        while records := await store.records.scan(shelf, start, limit=_PAGE):
+            yield Records(records)
+            start = records[-1].key + "\x01"  # the next possible key, since none holds a NUL
+    yield End(await store.next_sequence())
+
+
+async def import_parts(store: Store, parts: Iterable[Part]) -> None:
+    if not await is_empty(store):
+        raise SetupError("The store is not empty. Import into a new data folder or database.")
+    marker = UnfinishedImport()
+    async with store.edit_catalog() as edit:
+        edit.put(marker)
+    for part in parts:
+        match part:
+            case Definitions(rows):
+                async with store.edit_catalog() as edit:
+                    edit.rows += rows
+            case Entries(queue_arn, entries):
+                await store.restore(store.catalog.all(Queue)[queue_arn], entries)
+            case Marks(marks):
+                await store.remember(marks)
+            case Records(records):
+                await store.records.put(records)
+            case End(last_sequence):
+                await store.skip_sequences(last_sequence)
+                async with store.edit_catalog() as edit:
+                    edit.delete(marker)
+
+
+def _pages(items: list[T]) -> Iterator[list[T]]:
+    return (items[start : start + _PAGE] for start in range(0, len(items), _PAGE))

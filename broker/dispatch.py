@@ -11,9 +11,9 @@ from fanq.broker.auth import Authenticator, is_open
 from fanq.broker.http.guards import SUBSCRIPTION_LINKS, Guards
 from fanq.broker.http.messages import Client, Request, Response
 from fanq.broker.node import Node
+from fanq.broker.wire.limits import MAX_ERROR_CHARACTERS
 from fanq.broker.wire.operation import Operation, Refuse, Unroutable
 from fanq.broker.wire.routing import Router
-from fanq.broker.wire.limits import MAX_ERROR_CHARACTERS
 from fanq.broker.wire.shapes import excerpt
 from fanq.core.api import Action, Api
 from fanq.core.call import Call

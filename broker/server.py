@@ -42,7 +42,7 @@ class Server:
         self.listeners: list[Listener] = listeners_of(settings) if listen else []
         self.certificate_file: Path | None = None
         self.connections = Connections(
-            self._dispatch_later, self._aiohttp, settings.max_connections
+            self._dispatch_later, self._passes_health_check, self._aiohttp, settings.max_connections
         )
         self._prepare = prepare
         self._connection = FrontConnection if front else Connection
@@ -147,6 +147,13 @@ class Server:
                 partial(self._connection, self.connections, listener.vpc_endpoint), tls
             )
             self.url = self.url or listener.url
+
+    def _passes_health_check(self, request: Request, client: Client) -> bool:
+        try:
+            self.dispatcher.guards.admit(request, client)
+        except ApiError:
+            return False
+        return self.is_healthy()
 
     def _hold_calls(self) -> None:
         self._prepared.clear()

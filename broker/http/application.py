@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import TypeAlias
 
 import structlog
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from fanq.broker import admin
 from fanq.broker.dispatch import internal_failure
@@ -183,9 +185,11 @@ async def _with_body(web_request: web.Request) -> tuple[web.Request, bytes]:
                 return web_request, body
     except web.HTTPRequestEntityTooLarge:
         pass
-    except ConnectionError:
+    except ConnectionError as error:
+        # The error is part of a cycle, which would keep the half-read body until a collection.
+        traceback.clear_frames(error.__traceback__)
         raise
-    except Exception:
+    except (HttpProcessingError, web.RequestPayloadError):
         raise ApiError("IncompleteBody", "The request's body is not valid HTTP.") from None
     message = f"The request's body must not exceed {limits.MAX_BODY_BYTES} bytes."
     raise ApiError("RequestEntityTooLarge", message, 413)

@@ -28,9 +28,14 @@ class Connections:
     """What a server's connections share. One timer watches them all, while there are any."""
 
     def __init__(
-        self, dispatch: Dispatch, load_aiohttp: Callable[[], Awaitable[ProtocolFactory]], most: int
+        self,
+        dispatch: Dispatch,
+        passes_health_check: Callable[[Request, Client], bool],
+        load_aiohttp: Callable[[], Awaitable[ProtocolFactory]],
+        most: int,
     ) -> None:
         self.dispatch = dispatch
+        self.passes_health_check = passes_health_check
         self.most = most
         self.open: set[Connection] = set()
         self.unanswered_bytes = 0
@@ -231,7 +236,8 @@ class Connection(asyncio.Protocol):
         if self._refused or self.transport.is_closing():
             return
         self._refused = True
-        self._drop_buffer()
+        if not self._aiohttp:  # which keeps what it has read until the connection is lost
+            self._drop_buffer()
         if self._answering:  # a refusal would pass for the answer
             self.transport.abort()
             return

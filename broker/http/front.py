@@ -11,9 +11,10 @@ from types import coroutine
 from typing import Any, TypeAlias, cast
 
 from fanq.broker.http.connection import Connection, Connections, as_bytes
-from fanq.broker.http.messages import Request
-from fanq.broker.http.plain_requests import NotPlain, PlainRequests
+from fanq.broker.http.messages import Request, Response
+from fanq.broker.http.plain_requests import NotPlain, PlainRequests, health_check
 from fanq.broker.wire.limits import MAX_PIPELINED_BYTES, SMALL_REQUEST_BYTES
+from fanq.core.ids import new_uuid
 
 Answer: TypeAlias = Generator[asyncio.Future[Any] | None, None, None]
 """Yields the future that it waits for, or None to let the event loop take a turn."""
@@ -61,6 +62,16 @@ class FrontConnection(Connection):
     def resume_writing(self) -> None:
         super().resume_writing()
         self._loop.call_soon(self._buffered)
+
+    def _hand_over(self) -> None:
+        # Nearly every broker is probed, and aiohttp would add a quarter to its idle memory.
+        check = health_check(self._buffer)
+        if check and self._connections.passes_health_check(check, self.client):
+            healthy = Response(200, "application/json", b'{"status":"ok"}', new_uuid())
+            self.transport.write(as_bytes(healthy, close=True))
+            self.transport.close()
+        else:
+            super()._hand_over()
 
     @coroutine
     def _answer(self, request: Request) -> Answer:

@@ -38,6 +38,10 @@ _FOR_AIOHTTP = frozenset(
         b"sec-websocket-key1",
     )
 )
+_OTHER_HEADERS = rb"(?:(?i:user-agent|accept|accept-encoding|connection): [ -~]*+\r\n){0,4}"
+_HEALTH_CHECK = re.compile(
+    rb"GET /_fanq/health HTTP/1\.1\r\n%b(?i:host): ([!-~]++)\r\n%b\r\n" % ((_OTHER_HEADERS,) * 2)
+)
 
 
 class NotPlain(Exception):
@@ -85,6 +89,12 @@ class PlainRequests:
         if head is None:
             raise NotPlain
         return head
+
+
+def health_check(data: bytearray) -> Request | None:
+    """The request, if `data` is a health check as curl or a container runtime sends it."""
+    found = _HEALTH_CHECK.fullmatch(data, 0, _LONGEST_HEAD)
+    return Request.of("GET", "/_fanq/health", [(b"host", found[1])]) if found else None
 
 
 def _no_pattern_yet(data: bytes, start: int, end: int) -> None:

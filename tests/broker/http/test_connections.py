@@ -167,7 +167,9 @@ async def test_calls_wait_and_health_fails_until_the_broker_is_prepared(front):
     check.close()
 
 
-async def test_health_fails_while_the_store_does(served, monkeypatch):
+async def test_health_is_guarded_and_fails_while_the_store_does(served, monkeypatch):
+    assert (await served.ask(get("/_fanq/health"))).json == {"status": "ok"}
+    assert (await served.ask(get("/_fanq/health", {"Host": "other.example"}))).status == 403
     monkeypatch.setattr(type(served.server.node.store), "is_healthy", lambda _: False)
     assert (await served.ask(get("/_fanq/health"))).status == 503
 
@@ -197,7 +199,7 @@ async def test_a_parked_poll_costs_under_10_kb_and_no_task(start_server):
     assert len(asyncio.all_tasks()) == tasks
 
 
-def test_plain_calls_never_import_aiohttp():
+def test_plain_calls_and_health_checks_never_import_aiohttp():
     script = f"""
 import asyncio, sys
 from fanq.broker.server import Server
@@ -205,15 +207,16 @@ from fanq.broker.settings import Settings
 
 async def main():
     server = await Server.start(Settings(memory=True, port=0))
-    reader, writer = await asyncio.open_connection("127.0.0.1", server.listeners[0].port)
-    writer.write({sqs_json("ListQueues")!r})
-    print((await reader.readline()).split()[1].decode(), "aiohttp" in sys.modules)
+    for request in {sqs_json("ListQueues")!r}, {get("/_fanq/health")!r}:
+        reader, writer = await asyncio.open_connection("127.0.0.1", server.listeners[0].port)
+        writer.write(request)
+        print((await reader.readline()).split()[1].decode(), "aiohttp" in sys.modules)
     await server.stop()
 
 asyncio.run(main())
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert output.stdout.split()[-2:] == ["200", "False"], output.stderr
+    assert output.stdout.split()[-4:] == ["200", "False"] * 2, output.stderr
 
 
 @pytest.fixture

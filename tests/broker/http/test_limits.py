@@ -73,7 +73,8 @@ async def test_a_request_that_trickles_in_is_timed_from_its_first_byte(served, s
     await until(lambda: connections.unanswered_bytes == sent + 1)
     pass_time(served, SWEEP_SECONDS)
     assert (await line.reply()).status == 408
-    assert connections.unanswered_bytes == 0
+    line.close()
+    await until(lambda: connections.unanswered_bytes == 0)
 
 
 async def test_an_idle_connection_is_closed_but_not_a_used_or_parked_one(served):

@@ -178,6 +178,12 @@ class Store(Protocol):
     async def rotate_key(self, master_key: bytes) -> None:
         """From now on the store opens with this key alone."""
 
+    async def until_idle(self) -> bool:
+        """Return once each `wait` and `run_alone` of this node is asleep or has moved on.
+
+        True if that took any waiting.
+        """
+
     def is_healthy(self) -> bool: ...
 
     def release_waiters(self) -> None:

@@ -1,10 +1,9 @@
 """One queue's messages, indexed so that no step's work grows with their number."""
 
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from heapq import heapify, heappop, heappush
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from fanq.core.clock import NEVER, SECOND, Clock, Millis, Timer
 from fanq.queues import lifecycle
@@ -16,6 +15,8 @@ from fanq.storage.embedded.timeline import Timeline
 
 SLOTS_PER_TURN = 2000
 """How many slots one turn of the event loop may expire, reveal or free."""
+
+_PASSED = Slot(0, 0, 0, None, 0, None, state=GONE)
 
 
 class Backlog:
@@ -29,8 +30,9 @@ class Backlog:
         self.next_deadline = NEVER
         """Nothing expires or becomes visible before this."""
         self._hidden = Timeline()
-        self._arrivals: deque[Slot] = deque()
-        """In order of sequence. Slots that are gone stay until they reach the head."""
+        self._arrivals: list[Slot] = []
+        """In order of sequence, from `_head` on. A slot that is gone stays until that passes it."""
+        self._head = 0
         self._latest_sent_at: Millis = 0
         self._sent_earlier: list[tuple[Millis, int, Slot]] = []
         """A heap of slots that expire before their turn in `_arrivals`, as dead letters do."""
@@ -96,12 +98,18 @@ class Backlog:
             if was == READY or slot.group is not None or self.queue.fifo:
                 self.order.moved(slot, was, self.in_flight, now)
         arrivals, earlier = self._arrivals, self._sent_earlier
-        while arrivals and arrivals[0].state == GONE:
-            arrivals.popleft()
+        head, end = self._head, len(arrivals)
+        while head < end and arrivals[head].state == GONE:
+            arrivals[head] = _PASSED
+            head += 1
+        if head * 2 >= end:
+            del arrivals[:head]
+            head = 0
+        self._head = head
         while earlier and earlier[0][2].state == GONE:
             heappop(earlier)
         if len(arrivals) + len(earlier) > 4 * len(self.slots) + 1024:
-            self._arrivals = deque(self.slots.values())
+            self._arrivals, self._head = list(self.slots.values()), 0
             self._sent_earlier = [item for item in earlier if item[2].state != GONE]
             heapify(self._sent_earlier)
 
@@ -133,8 +141,10 @@ class Backlog:
         self._plan_next_deadline()
 
     def after(self, sequence: int) -> Iterator[Slot]:
-        start = bisect_right(self._arrivals, sequence, key=lambda slot: slot.sequence)
-        return (slot for slot in islice(self._arrivals, start, None) if slot.state != GONE)
+        arrivals = self._arrivals
+        start = bisect_right(arrivals, sequence, key=lambda slot: slot.sequence)
+        slots = map(arrivals.__getitem__, range(start, len(arrivals)))
+        return (slot for slot in slots if slot.state != GONE)
 
     def dismantle(self) -> Iterator[None]:
         """Free the slots a turn's share at a time, since a million at once would stall."""
@@ -165,7 +175,7 @@ class Backlog:
     def _first_to_expire(self) -> Slot | None:
         if not self._arrivals:
             return None
-        head = self._arrivals[0]
+        head = self._arrivals[self._head]
         if self._sent_earlier and self._sent_earlier[0][0] < head.sent_at:
             return self._sent_earlier[0][2]
         return head

@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -46,7 +46,10 @@ class Database:
     @classmethod
     def in_memory(cls) -> Self:
         database = cls(":memory:", ExitStack())
-        database.connection.deserialize(cls._empty_image())
+        # Not deserialised in place, since such a database cannot grow past 1 GiB.
+        with closing(sqlite3.connect(":memory:")) as empty:
+            empty.deserialize(cls._empty_image())
+            empty.backup(database.connection)
         database.cipher = Cipher(os.urandom(KEY_BYTES))
         return database
 

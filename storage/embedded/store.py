@@ -315,6 +315,9 @@ class EmbeddedStore:
         self._database.rows("PRAGMA secure_delete = OFF")
         self._database.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    async def until_idle(self) -> bool:
+        return False  # neither waits for anything but the event loop
+
     def is_healthy(self) -> bool:
         return self._state.failure is None
 

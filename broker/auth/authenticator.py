@@ -1,60 +1,120 @@
 """Tells who sent a request."""
 
 import re
-from typing import TypeAlias
+from collections.abc import Callable
+from time import time
+from typing import TypeAlias, TypeVar
 from urllib.parse import unquote
 
+import structlog
+
+from fanq.broker.auth import errors, shortcut, sigv4
+from fanq.broker.auth.principals import Principals
 from fanq.broker.http.messages import Request
 from fanq.broker.node import Node
-from fanq.broker.settings import Settings
 from fanq.core.arn import DEFAULT_ACCOUNT, is_account
 from fanq.core.call import Peer
-from fanq.core.caller import Caller
-from fanq.core.errors import SetupError
+from fanq.core.caller import Caller, Identity
+from fanq.core.clock import NEVER, Millis
+from fanq.core.errors import ApiError
+
+log = structlog.get_logger()
 
 Identified: TypeAlias = tuple[Caller, str | None, str | None]
 """The caller, and the region and the service that it signed for."""
+T = TypeVar("T")
 
-_CREDENTIAL = re.compile(
-    r"Credential=([^/,&\s]{0,256})/[0-9]{8}/([a-z0-9-]{1,40})/([a-z0-9-]{1,40})/", re.ASCII
-)
+SESSION_KEY_PREFIX = "ASIA"
+_CREDENTIAL = re.compile(r"Credential=([^/,&\s]{0,256})/[0-9]{8}/([a-z0-9-]{1,40})/([a-z0-9-]+)/")
+_SIGNATURE_LENGTH = 64
 _REMEMBERED = 1024
-
-
-def is_open(settings: Settings) -> bool:
-    """With no access keys configured, any credentials or none are accepted."""
-    return not settings.access_key_id
-
-
-def principal(node: Node, arn: str) -> Caller | None:
-    """Today's caller for the ARN of a root, user or role; None if it is no longer configured."""
-    return Caller.administrator(arn.split(":")[4], clock=node.clock)
 
 
 class Authenticator:
     def __init__(self, node: Node) -> None:
-        if not is_open(node.settings):
-            raise SetupError("Access keys are not supported yet.")
-        self._clock = node.clock
-        self._unsigned = Caller.administrator(DEFAULT_ACCOUNT, signed=False, clock=node.clock)
+        principals = node.service(Principals)
+        mode = _Trusting(principals) if principals.open_mode else _Verifying(principals)
+        self.identify: Callable[[Request, Peer], Identified] = mode.identify
+        """Raises `ApiError` for credentials that do not hold."""
+
+
+class _Trusting:
+    """Open mode: a request is from whoever it says."""
+
+    def __init__(self, principals: Principals) -> None:
+        self._principals = principals
+        unsigned = Caller.administrator(DEFAULT_ACCOUNT, signed=False, clock=principals.clock)
+        self._unsigned: Identified = unsigned, None, None
         self._known: dict[bytes, Identified] = {}
+        """By the Authorization header, less its signature."""
 
     def identify(self, request: Request, peer: Peer) -> Identified:
         spelled = request.spelling.get(b"authorization")
         if spelled is None:
-            if "X-Amz-Credential=" in request.query:
+            if request.query and sigv4.is_presigned(request):
                 return self._claimed(unquote(request.query))
-            return self._unsigned, None, None
+            return self._unsigned
         credential = request.fields[spelled].partition(b",")[0]
-        identified = self._known.get(credential)
-        if identified is None:
-            if len(self._known) >= _REMEMBERED:
-                self._known.clear()
-            identified = self._known[credential] = self._claimed(credential.decode("latin-1"))
-        return identified
+        return self._known.get(credential) or _remember(
+            self._known, credential, self._claimed(credential.decode("latin-1"))
+        )
 
     def _claimed(self, text: str) -> Identified:
         found = _CREDENTIAL.search(text)
         key_id, region, service = found.groups() if found else ("", None, None)
-        account = key_id if is_account(key_id) else DEFAULT_ACCOUNT
-        return Caller.administrator(account, clock=self._clock), region, service
+        account = key_id.removeprefix(SESSION_KEY_PREFIX)
+        caller = self._principals.root(account if is_account(account) else DEFAULT_ACCOUNT)
+        return caller, region, service
+
+
+class _Verifying:
+    """With access keys: a request is from whoever signed it, or from nobody."""
+
+    def __init__(self, principals: Principals) -> None:
+        self._principals = principals
+        keys = {"aws:principaltype": "Anonymous", "aws:principalaccount": "anonymous"}
+        identity = Identity(keys=keys | {"aws:userid": "anonymous"}, clock=principals.clock)
+        self._anonymous: Identified = (
+            Caller("", "", "anonymous", False, False, identity),
+            None,
+            None,
+        )
+        self._known: dict[bytes, tuple[shortcut.Shortcut, Identified, Millis]] = {}
+        """By the Authorization header, less its signature. Only a verified request adds one."""
+
+    def identify(self, request: Request, peer: Peer) -> Identified:
+        spelled = request.spelling.get(b"authorization")
+        if spelled is None:
+            return self._verify(request, peer) if sigv4.is_presigned(request) else self._anonymous
+        header = request.fields[spelled]
+        if known := self._known.get(header[:-_SIGNATURE_LENGTH]):
+            quick, identified, expires_at = known
+            if quick.accepts(request, header[-_SIGNATURE_LENGTH:], time()) and (
+                expires_at == NEVER or self._principals.clock.now() < expires_at
+            ):
+                return identified
+        return self._verify(request, peer)
+
+    def _verify(self, request: Request, peer: Peer) -> Identified:
+        try:
+            claim = sigv4.read_claim(request)
+            credentials = self._principals.credentials(claim.key_id, claim.token)
+            sigv4.verify(request, claim, credentials.secret, time())
+        except ApiError as error:
+            log.warning("credentials refused", code=error.code, address=peer.address)
+            if request.streamed:
+                raise errors.in_s3_terms(error, presigned=sigv4.is_presigned(request)) from None
+            raise
+        identified = credentials.caller, claim.region, claim.service
+        if shortcut.fits(request, claim):
+            quick = shortcut.Shortcut(request, claim, credentials.secret)
+            unsigned_part = request.header(b"authorization")[:-_SIGNATURE_LENGTH]
+            _remember(self._known, unsigned_part, (quick, identified, credentials.expires_at))
+        return identified
+
+
+def _remember(known: dict[bytes, T], key: bytes, value: T) -> T:
+    if len(known) >= _REMEMBERED:
+        known.clear()
+    known[key] = value
+    return value

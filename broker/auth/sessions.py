@@ -1,0 +1,44 @@
+"""Temporary credentials. A token describes its own session, so no node has to store it."""
+
+import base64
+import hmac
+
+from msgspec import Struct, msgpack
+
+from fanq.broker.auth import errors
+from fanq.core.clock import Millis
+
+_TAG_BYTES = 32
+
+
+class Session(Struct, array_like=True, frozen=True):
+    key_id: str
+    role_arn: str
+    name: str
+    expires_at: Millis
+    policy: str | None
+
+
+class SessionTokens:
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+
+    def issue(self, session: Session) -> str:
+        described = msgpack.encode(session)
+        return base64.b64encode(self._tag(b"token", described) + described).decode()
+
+    def secret_key(self, session: Session) -> str:
+        return base64.b64encode(self._tag(b"secret key", msgpack.encode(session))[:30]).decode()
+
+    def read(self, token: str) -> Session:
+        try:
+            data = base64.b64decode(token, validate=True)
+        except ValueError:
+            raise errors.unknown_key() from None
+        tag, described = data[:_TAG_BYTES], data[_TAG_BYTES:]
+        if not hmac.compare_digest(tag, self._tag(b"token", described)):
+            raise errors.unknown_key()
+        return msgpack.decode(described, type=Session)
+
+    def _tag(self, purpose: bytes, data: bytes) -> bytes:
+        return hmac.digest(self._secret, purpose + b"\0" + data, "sha256")

@@ -1,0 +1,91 @@
+"""Checks a signature quickly when the request is shaped like one that was verified in full.
+
+A client signs the same header names with the same key all day. So the canonical request is a
+template, and the HMAC is kept as two hash states that have taken in all but its last input.
+A shortcut only ever accepts: whatever it does not recognise is verified in full.
+"""
+
+from binascii import hexlify
+from hashlib import sha256
+from hmac import compare_digest
+from operator import itemgetter
+
+from fanq.broker.auth import sigv4
+from fanq.broker.http.messages import Request
+from fanq.core.errors import ApiError
+
+_BLOCK_BYTES = 64
+
+
+def fits(request: Request, claim: sigv4.Claim) -> bool:
+    """Whether the template of a verified request would cover all that must be checked."""
+    signed = set(claim.signed_headers)
+    return (
+        claim.lifetime is None
+        and not (request.query or request.streamed or request.mount)
+        and b"x-amz-date" in signed
+        and signed <= request.spelling.keys()
+        and request.header(b"authorization").endswith(f"Signature={claim.signature}".encode())
+    )
+
+
+class Shortcut:
+    def __init__(self, request: Request, claim: sigv4.Claim, secret: str) -> None:
+        self._claim = claim
+        self._spelling = spelling = request.spelling
+        self._values = itemgetter(*(spelling[name] for name in claim.signed_headers))
+        self._date_header = spelling[b"x-amz-date"]
+        self._token_header = spelling.get(sigv4.TOKEN_HEADER)
+        self._token = request.header(sigv4.TOKEN_HEADER)
+        self._key = sigv4.signing_key(secret, claim.scope).ljust(_BLOCK_BYTES, b"\0")
+        self._outer = sha256(bytes(byte ^ 0x5C for byte in self._key))
+        self._inner_key = sha256(bytes(byte ^ 0x36 for byte in self._key))
+        self._inner = self._inner_key
+        self._stamp: bytes | None = None
+        self._signed_at = 0.0
+        self._aim_at(request)
+
+    def accepts(self, request: Request, signature: bytes, now: float) -> bool:
+        fields = request.fields
+        if request.spelling is not self._spelling and request.spelling != self._spelling:
+            return False
+        if request.query or request.streamed or request.mount:
+            return False
+        if self._token_header and not compare_digest(fields[self._token_header], self._token):
+            return False
+        if fields[self._date_header] != self._stamp and not self._move_to(
+            fields[self._date_header]
+        ):
+            return False
+        if not -sigv4.SKEW_SECONDS <= now - self._signed_at <= sigv4.SKEW_SECONDS:
+            return False
+        if request.path != self._path or request.method != self._method:
+            self._aim_at(request)
+        canonical = self._template % self._values(fields) + hexlify(sha256(request.body).digest())
+        inner, outer = self._inner.copy(), self._outer.copy()
+        inner.update(hexlify(sha256(canonical).digest()))
+        outer.update(inner.digest())
+        return compare_digest(hexlify(outer.digest()), signature)
+
+    def _aim_at(self, request: Request) -> None:
+        self._method, self._path = request.method, request.path
+        names = [name.replace(b"%", b"%%") for name in self._claim.signed_headers]
+        start = f"{request.method}\n{sigv4.canonical_path(request.path)}\n\n"
+        self._template = b"%b%b\n%b\n" % (
+            start.replace("%", "%%").encode(),
+            b"".join(name + b":%b\n" for name in names),
+            b";".join(names),
+        )
+
+    def _move_to(self, stamp: bytes) -> bool:
+        text = stamp.decode("latin-1")
+        if not text.startswith(f"{self._claim.date}T"):
+            return False
+        try:
+            self._signed_at = sigv4.read_time(text).timestamp()
+        except ApiError:
+            return False
+        self._stamp = stamp
+        self._inner = self._inner_key.copy()
+        self._inner.update(f"{sigv4.ALGORITHM}\n{text}\n{self._claim.scope}\n".encode())
+        return True

@@ -1,0 +1,171 @@
+"""STS: who am I, and temporary credentials for a role."""
+
+import base64
+import os
+import re
+
+from fanq.broker.auth import errors
+from fanq.broker.auth.authenticator import SESSION_KEY_PREFIX
+from fanq.broker.auth.principals import Principals, unique_id
+from fanq.broker.auth.sessions import Session
+from fanq.broker.node import Node
+from fanq.core.access import refusal
+from fanq.core.api import Api, Shape, Timestamp
+from fanq.core.call import Call
+from fanq.core.clock import SECOND
+from fanq.core.errors import ApiError
+from fanq.core.policy import Policy, PolicyError
+
+_ROLE_ARN = re.compile(r"arn:aws:iam::([0-9]{12}):role/(?:[!-~]{1,511}/)?([\w+=,.@-]{1,64})")
+_SESSION_NAME = re.compile(r"[\w+=,.@-]{2,64}", re.ASCII)
+_SHORTEST_SECONDS, _DEFAULT_SECONDS, _LONGEST_SECONDS = 900, 3600, 43_200
+_SESSION_POLICY_CHARACTERS = 2048
+_NO_TRUST = Policy({"Statement": []})
+"""Stands for a role that does not exist, which a caller cannot tell from one that refuses."""
+
+
+def _invalid(message: str) -> ApiError:
+    return ApiError("ValidationError", message)
+
+
+STS = Api(
+    name="sts",
+    version="2011-06-15",
+    protocols=("query",),
+    xml_namespace="https://sts.amazonaws.com/doc/2011-06-15/",
+    missing_parameter=lambda name: _invalid(f"Value null at '{name}': Member must not be null"),
+    invalid_parameter=_invalid,
+)
+
+
+def install(node: Node) -> None:
+    node.provide(Principals(node.settings, node.clock, node.store.secret("sessions")), STS)
+
+
+class GetCallerIdentityRequest(Shape):
+    pass
+
+
+class GetCallerIdentityResult(Shape):
+    user_id: str
+    account: str
+    arn: str
+
+
+@STS.action()
+async def get_caller_identity(
+    principals: Principals, call: Call, request: GetCallerIdentityRequest
+) -> GetCallerIdentityResult:
+    """Needs credentials, but no permission."""
+    caller = call.caller
+    if not caller.account:
+        raise errors.unsigned()
+    return GetCallerIdentityResult(caller.user_id, caller.account, caller.arn)
+
+
+class Tag(Shape):
+    key: str
+    value: str
+
+
+class PolicyDescriptor(Shape, rename="camel"):
+    arn: str | None = None
+
+
+class AssumeRoleRequest(Shape):
+    role_arn: str
+    role_session_name: str
+    duration_seconds: int = _DEFAULT_SECONDS
+    external_id: str | None = None
+    policy: str | None = None
+    policy_arns: list[PolicyDescriptor] | None = None
+    tags: list[Tag] | None = None
+    serial_number: str | None = None
+    source_identity: str | None = None
+
+
+class Credentials(Shape):
+    access_key_id: str
+    secret_access_key: str
+    session_token: str
+    expiration: Timestamp
+
+
+class AssumedRoleUser(Shape):
+    assumed_role_id: str
+    arn: str
+
+
+class AssumeRoleResult(Shape):
+    credentials: Credentials
+    assumed_role_user: AssumedRoleUser
+
+
+@STS.action()
+async def assume_role(
+    principals: Principals, call: Call, request: AssumeRoleRequest
+) -> AssumeRoleResult:
+    if not call.caller.account:
+        raise errors.unsigned()
+    role_arn, name = request.role_arn, request.role_session_name
+    found = _ROLE_ARN.fullmatch(role_arn)
+    if not found:
+        raise _invalid("RoleArn must be of the form arn:aws:iam::123456789012:role/name.")
+    account, role_name = found.groups()
+    if not _SESSION_NAME.fullmatch(name):
+        raise _invalid("RoleSessionName must be 2 to 64 letters, digits and + = , . @ _ -")
+    if not _SHORTEST_SECONDS <= request.duration_seconds <= _LONGEST_SECONDS:
+        raise _invalid(f"DurationSeconds must be from {_SHORTEST_SECONDS} to {_LONGEST_SECONDS}.")
+    policy = _session_policy(request.policy) if request.policy else None
+
+    if principals.open_mode:
+        key_id = SESSION_KEY_PREFIX + account
+    else:
+        _authorize(principals, call, request, account)
+        key_id = SESSION_KEY_PREFIX + base64.b32encode(os.urandom(10)).decode()
+    expires_at = principals.clock.now() // SECOND + request.duration_seconds
+    session = Session(key_id, role_arn, name, expires_at * SECOND, policy)
+    tokens = principals.tokens
+    return AssumeRoleResult(
+        Credentials(key_id, tokens.secret_key(session), tokens.issue(session), expires_at),
+        AssumedRoleUser(
+            f"{unique_id(role_arn)}:{name}",
+            f"arn:aws:sts::{account}:assumed-role/{role_name}/{name}",
+        ),
+    )
+
+
+def _authorize(
+    principals: Principals, call: Call, request: AssumeRoleRequest, account: str
+) -> None:
+    role = principals.roles.get(request.role_arn)
+    keys = {"sts:RoleSessionName": request.role_session_name}
+    if request.external_id is not None:
+        keys["sts:ExternalId"] = request.external_id
+    trust = role.trust_policy if role else _NO_TRUST
+    if refusal(call, "sts:AssumeRole", request.role_arn, account, trust, keys) or not role:
+        raise errors.access_denied(
+            f"User: {call.caller.arn} is not authorized to perform: sts:AssumeRole "
+            f"on resource: {request.role_arn}"
+        )
+    if request.policy_arns or request.tags or request.serial_number or request.source_identity:
+        raise _invalid("PolicyArns, Tags, SerialNumber and SourceIdentity are not supported.")
+    if request.duration_seconds > role.max_session_seconds:
+        raise _invalid(
+            "The requested DurationSeconds exceeds the MaxSessionDuration set for this role."
+        )
+    if ":assumed-role/" in call.caller.arn and request.duration_seconds > _DEFAULT_SECONDS:
+        raise _invalid(
+            "The requested DurationSeconds exceeds the 1 hour session limit for roles "
+            "assumed by role chaining."
+        )
+
+
+def _session_policy(text: str) -> str:
+    try:
+        compact = Policy.parse_identity(text).text
+    except PolicyError as error:
+        raise ApiError("MalformedPolicyDocument", str(error)) from None
+    if len(compact) > _SESSION_POLICY_CHARACTERS:
+        raise _invalid(f"Policy must have at most {_SESSION_POLICY_CHARACTERS} characters.")
+    return compact

@@ -1,0 +1,93 @@
+import pytest
+
+from tests.broker.auth.support import AWAY, HOME, client_of, policy, refused, statement, users
+
+ROLE = f"arn:aws:iam::{AWAY}:role/worker"
+ASSUME = {"RoleArn": ROLE, "RoleSessionName": "nightly", "ExternalId": "agreed"}
+TRUST = {
+    "Effect": "Allow",
+    "Principal": {"AWS": HOME},
+    "Action": "sts:AssumeRole",
+    "Condition": {"StringEquals": {"sts:ExternalId": "agreed"}},
+}
+WORKER = {
+    "account": AWAY,
+    "trust_policy": policy(TRUST),
+    "policies": {"work": policy(statement(["sqs:CreateQueue", "sqs:ListQueues"]))},
+}
+SETTINGS = users(ann=[statement("sts:AssumeRole", ROLE)], bob=[]) | {"roles": {"worker": WORKER}}
+
+
+@pytest.fixture
+def broker(start_broker):
+    return start_broker(**SETTINGS)
+
+
+def assumed(broker, **more):
+    given = client_of(broker, "ann", "sts").assume_role(**ASSUME | more)["Credentials"]
+    return {
+        "aws_access_key_id": given["AccessKeyId"],
+        "aws_secret_access_key": given["SecretAccessKey"],
+        "aws_session_token": given["SessionToken"],
+    }
+
+
+def test_a_session_acts_as_its_role_until_it_expires(broker, clock):
+    session = assumed(broker, DurationSeconds=900)
+    identity = broker.client("sts", **session).get_caller_identity()
+    assert identity["Arn"] == f"arn:aws:sts::{AWAY}:assumed-role/worker/nightly"
+    sqs = broker.client("sqs", **session)
+    url = sqs.create_queue(QueueName="jobs")["QueueUrl"]
+    assert refused(sqs.delete_queue, QueueUrl=url)["Code"] == "AccessDenied"
+    assert sqs.list_queues()["QueueUrls"] == [f"{broker.url}/{AWAY}/jobs"]
+    clock.advance(seconds=901)
+    assert refused(sqs.list_queues)["Code"] == "ExpiredToken"
+
+
+def test_the_trust_policy_and_the_callers_own_must_both_allow(broker):
+    ann, bob = (client_of(broker, name, "sts").assume_role for name in ("ann", "bob"))
+    assert refused(bob, **ASSUME)["Code"] == "AccessDenied"
+    assert refused(ann, **ASSUME | {"ExternalId": "guess"})["Code"] == "AccessDenied"
+    missing = ASSUME | {"RoleArn": f"arn:aws:iam::{HOME}:role/none"}
+    assert refused(broker.client("sts").assume_role, **missing)["Code"] == "AccessDenied"
+    assert "MaxSessionDuration" in refused(ann, **ASSUME, DurationSeconds=7200)["Message"]
+    assert refused(ann, **ASSUME, Policy="{}")["Code"] == "MalformedPolicyDocument"
+    assert "not supported" in refused(ann, **ASSUME, PolicyArns=[{"arn": ROLE}])["Message"]
+
+
+def test_a_session_policy_narrows_the_role(broker):
+    sqs = broker.client("sqs", **assumed(broker, Policy=policy(statement("sqs:List*"))))
+    sqs.list_queues()
+    assert "no session policy" in refused(sqs.create_queue, QueueName="jobs")["Message"]
+
+
+def test_a_token_is_good_only_whole_and_with_its_own_key(broker):
+    session, other = assumed(broker), assumed(broker)
+    broker.client("sts", **session).get_caller_identity()
+    token = session["aws_session_token"]
+    for wrong in None, other["aws_session_token"], token[:60] + "AAAA" + token[64:], "?":
+        sts = broker.client("sts", **session | {"aws_session_token": wrong})
+        assert refused(sts.get_caller_identity)["Code"] == "InvalidClientTokenId"
+
+
+def test_a_session_outlives_a_restart_but_not_its_role(start_broker, tmp_path):
+    first = start_broker(**SETTINGS, data_dir=tmp_path)
+    session = assumed(first)
+    first.stop()
+    second = start_broker(**SETTINGS, data_dir=tmp_path)
+    assert second.client("sts", **session).get_caller_identity()["Account"] == AWAY
+    second.stop()
+    for broker in start_broker(**users(), data_dir=tmp_path), start_broker(**SETTINGS):
+        error = refused(broker.client("sts", **session).get_caller_identity)
+        assert error["Code"] == "InvalidClientTokenId"
+
+
+def test_a_session_works_on_another_node(start_broker, postgres_url, tmp_path):
+    shared = SETTINGS | {"store": postgres_url, "key_file": tmp_path / "key"}
+    one, other = start_broker(**shared), start_broker(**shared)
+    assert other.client("sts", **assumed(one)).get_caller_identity()["Account"] == AWAY
+
+
+def test_in_open_mode_any_role_leads_to_its_account(start_broker):
+    broker = start_broker()
+    assert broker.client("sts", **assumed(broker)).get_caller_identity()["Account"] == AWAY

@@ -8,15 +8,14 @@ import tomllib
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-import msgspec
-
 from fanq.broker.config import sections
-from fanq.broker.config.decoding import Place, check_keys, decode
+from fanq.broker.config.decoding import Place, check_keys, decode, field_types
 from fanq.broker.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,8 +47,8 @@ class Config:
         else:
             place = Place(str(source), folder=os.path.dirname(source))
             document = _parse(Path(source))
-        fields = {field.name: field.type for field in msgspec.structs.fields(Settings)}
-        check_keys(document, [*fields, *section_names()], place)
+        fields = field_types(Settings)
+        check_keys(document, [*fields, *_section_names()], place)
 
         chosen = dict(defaults or {})
         in_file = {place.at(key): value for key, value in document.items() if key in fields}
@@ -84,7 +83,8 @@ class Config:
                 await _section(name).apply(setup, self.declared[name], self.place.at(name))
 
 
-def section_names() -> list[str]:
+@cache
+def _section_names() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(sections.__path__)]
 
 

@@ -77,7 +77,7 @@ def decode(value: Any, kind: Any, place: Place, *, strict: bool = True) -> Any:
         elif reader and reader != "path":
             value = READERS[reader](value)
         elif isinstance(value, Mapping) and _is_struct(inner):
-            fields = _field_types(inner)
+            fields = field_types(inner)
             check_keys(value, fields, place)
             value = {key: decode(item, fields[key], place.at(key)) for key, item in value.items()}
         elif isinstance(value, Mapping) and origin is dict:
@@ -110,7 +110,7 @@ def _unwrap(kind: Any) -> tuple[Any, str | None]:
 
 
 @cache
-def _field_types(struct: type[Struct]) -> dict[str, Any]:
+def field_types(struct: type[Struct]) -> dict[str, Any]:
     return {field.encode_name: field.type for field in msgspec.structs.fields(struct)}
 
 

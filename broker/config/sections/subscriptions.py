@@ -6,7 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fanq.broker.config.decoding import Place, suggestion
+from fanq.broker.config.decoding import Place
+from fanq.broker.config.sections.triggers import declared_function
 from fanq.broker.config.setup import AttributeKeys, Setup
 from fanq.broker.config.values import JsonText
 from fanq.core.arn import Arn
@@ -102,14 +103,8 @@ def _address(setup: Setup, place: Place, declared: SubscriptionDeclaration) -> t
         if scheme not in ("http", "https"):
             raise place.at("url").error("must begin with http:// or https://.")
         return scheme, declared.url
-    if name := declared.function:
-        settings = setup.node.settings
-        if name not in settings.functions:
-            hint = suggestion(name, settings.functions)
-            raise place.at("function").error(f"'{name}' is not declared under [functions]. {hint}")
-        function = settings.functions[name]
-        region = function.region or settings.region
-        return "lambda", str(Arn("lambda", region, function.account, f"function:{name}"))
+    if declared.function:
+        return "lambda", str(declared_function(setup, place.at("function"), declared.function))
     return ("email", declared.email) if declared.email else ("sms", declared.sms or "")
 
 

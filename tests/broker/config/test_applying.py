@@ -132,6 +132,23 @@ def test_a_filter_moves_between_scopes_and_is_cleared(broker, sns):
     assert subscription(sns).get("FilterPolicy", "{}") == "{}"
 
 
+def test_a_function_and_an_address_subscribe_once(start_broker):
+    document = {
+        "functions": {"f": {"handler": "json:dumps"}},
+        "topics": {"t": {}},
+        "subscriptions": [{"topic": "t", "function": "f"}, {"topic": "t", "email": "a@b.test"}],
+    }
+    broker = start_broker(config=document)
+    version = broker.node.catalog.version
+    apply(broker, document)
+    found = broker.client("sns").list_subscriptions()["Subscriptions"]
+    assert {each["Protocol"]: each["Endpoint"] for each in found} == {
+        "lambda": "arn:aws:lambda:us-east-1:000000000000:function:f",
+        "email": "a@b.test",
+    }
+    assert broker.node.catalog.version == version
+
+
 def test_without_its_grant_a_queue_gets_nothing(broker, sqs, sns):
     apply(broker, wired(grant=False))
     sns.publish(TopicArn=TOPIC + "t", Message="denied")

@@ -3,17 +3,18 @@
 import asyncio
 from importlib.util import find_spec
 from pathlib import Path
-from time import time_ns
 from typing import Any, Self, TypeVar, cast
 
 from fanq.broker.jobs import Jobs
 from fanq.broker.settings import Settings
+from fanq.broker.system_time import steady_time
 from fanq.core.api import Api
-from fanq.core.clock import Clock, steady
+from fanq.core.clock import Clock
 from fanq.core.discovery import import_children
 from fanq.core.errors import SetupError
 from fanq.queues.service import Sqs
 from fanq.queues.store import Store
+from fanq.storage.backup.marker import refuse_unfinished_import
 from fanq.storage.embedded.store import EmbeddedStore
 from fanq.storage.options import StoreOptions
 
@@ -46,8 +47,10 @@ class Node:
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
-        clock = Clock(steady(lambda: time_ns() // 1_000_000))
-        return cls(settings, clock, await open_store(settings, clock))
+        clock = Clock(steady_time())
+        store = await open_store(settings, clock)
+        await refuse_unfinished_import(store)
+        return cls(settings, clock, store)
 
     def provide(self, service: object, api: Api | None = None) -> None:
         """Make a service known to the others, and to callers if it has an API."""

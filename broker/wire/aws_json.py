@@ -1,5 +1,6 @@
 """AWS's JSON 1.0 and 1.1 protocols."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -25,7 +26,7 @@ def content_type(api: Api) -> str:
 
 @cache
 def operation(api: Api, action: Action) -> Operation:
-    decode = msgspec.json.Decoder(action.request).decode
+    decode: Callable[[bytes], Any] = msgspec.json.Decoder(action.request).decode
     kind = content_type(api)
 
     def read(body: bytes) -> Any:

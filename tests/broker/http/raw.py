@@ -5,6 +5,11 @@ import json
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+
+KEYS = {"access_key_id": "AKIDADMINISTRATOR", "secret_access_key": "a-secret-for-tests-only"}
 JSON = {"Content-Type": "application/x-amz-json-1.0"}
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
@@ -27,6 +32,18 @@ def form(parameters, headers=None, *, path="/"):
 
 def get(path, headers=None):
     return http(headers={"Content-Length": None, **(headers or {})}, method="GET", path=path)
+
+
+def claim(service, *, key="k", region="us-east-1"):
+    """An Authorization header that only open mode accepts."""
+    return f"AWS4-HMAC-SHA256 Credential={key}/20270101/{region}/{service}/aws4_request, x"
+
+
+def signed(service, path, body, headers):
+    """A POST signed with `KEYS`."""
+    request = AWSRequest("POST", f"http://localhost{path}", headers, body)
+    SigV4Auth(Credentials(*KEYS.values()), service, "us-east-1").add_auth(request)
+    return http(body, dict(request.headers), path=path)
 
 
 @dataclass

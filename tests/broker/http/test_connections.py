@@ -11,7 +11,7 @@ from aiohttp import web
 from fanq.broker.http.application import application
 from fanq.broker.server import Server
 from fanq.broker.settings import Settings
-from tests.broker.http.raw import JSON, Line, get, http, parked, sqs_json, until
+from tests.broker.http.raw import FORM, JSON, KEYS, Line, get, http, parked, signed, sqs_json, until
 
 
 def send(body, headers=None):
@@ -220,8 +220,9 @@ asyncio.run(main())
 
 
 @pytest.fixture
-async def mounted(unused_tcp_port):
-    server = await Server.start(Settings(memory=True), listen=False)
+async def mounted(request, unused_tcp_port):
+    settings = Settings(memory=True, **getattr(request, "param", {}))
+    server = await Server.start(settings, listen=False)
     parent = web.Application()
     parent.add_subapp("/aws", application(server))
     runner = web.AppRunner(parent, shutdown_timeout=1)
@@ -257,3 +258,9 @@ async def test_a_gone_clients_poll_takes_no_message_from_a_mounted_broker(mounte
     await until(lambda: not parked(server))
     received = await line.ask(sqs_json("ReceiveMessage", {"QueueUrl": "q"}, path="/aws/"))
     assert received.json["Messages"][0]["Body"] == "a"
+
+
+@pytest.mark.parametrize("mounted", [KEYS], indirect=True)
+async def test_a_signature_covers_the_prefix_of_a_mounted_broker(mounted):
+    _, _, line, _ = mounted
+    assert (await line.ask(signed("sqs", "/aws/", b"Action=ListQueues", FORM))).status == 200

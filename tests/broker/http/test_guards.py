@@ -4,10 +4,9 @@ from fanq.broker.http.guards import Guards, check_exposure
 from fanq.broker.http.messages import Client, Request
 from fanq.broker.settings import Settings
 from fanq.core.errors import ApiError, SetupError
-from tests.broker.http.raw import form, get, http, sqs_json
+from tests.broker.http.raw import FORM, KEYS, form, get, http, signed, sqs_json
 
 BROWSER = {"User-Agent": "Mozilla/5.0 (X11; Linux x86_64)"}
-KEYS = {"access_key_id": "AKIDADMINISTRATOR", "secret_access_key": "a-secret-for-tests-only"}
 
 
 def admit(headers, *, address="127.0.0.1", open_mode=True, **settings):
@@ -156,3 +155,11 @@ async def test_with_keys_the_admin_api_needs_a_signature_and_health_does_not(sta
     served = await start_server(**KEYS)
     assert (await served.ask(get("/_fanq/queues"))).status == 403
     assert (await served.ask(get("/_fanq/health"))).status == 200
+
+
+async def test_a_signature_for_one_service_does_not_open_another(start_server, front):
+    served = await start_server(front=front, **KEYS)
+    body = b"Action=ListQueues&Version=2012-11-05"
+    assert (await served.ask(signed("sqs", "/", body, FORM))).status == 200
+    refused = await served.ask(signed("sns", "/", body, FORM))
+    assert (refused.status, "scoped to correct service: 'sqs'" in refused.text) == (403, True)

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from fanq.core.errors import SetupError
-from tests.broker.http.raw import sqs_json
+from tests.broker.http.raw import claim, sqs_json
 
 CREATE = sqs_json("CreateQueue", {"QueueName": "q"})
 
@@ -71,7 +71,7 @@ async def test_a_policy_can_confine_a_queue_to_a_private_endpoint(start_server, 
     url = (await served.sqs("CreateQueue", QueueName="q", Attributes={"Policy": policy}))[
         "QueueUrl"
     ]
-    stranger = "AWS4-HMAC-SHA256 Credential=111122223333/20270101/us-east-1/sqs/aws4_request, x"
+    stranger = claim("sqs", key="111122223333")
     send = sqs_json(
         "SendMessage", {"QueueUrl": url, "MessageBody": "a"}, {"Authorization": stranger}
     )

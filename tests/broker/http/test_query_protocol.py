@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.broker.http.raw import form, get
+from tests.broker.http.raw import claim, form, get
 
 SQS_XMLNS = 'xmlns="http://queue.amazonaws.com/doc/2012-11-05/"'
 SNS_XMLNS = 'xmlns="http://sns.amazonaws.com/doc/2010-03-31/"'
@@ -159,8 +159,7 @@ async def test_the_queue_url_parameter_overrides_the_path(served):
     ],
 )
 async def test_an_action_of_two_apis_goes_to_the_one_meant(served, parameters, scope, namespace):
-    credential = f"AWS4-HMAC-SHA256 Credential=k/20270101/us-east-1/{scope}/aws4_request, x"
-    headers = {"Authorization": scope and credential}
+    headers = {"Authorization": scope and claim(scope)}
     reply = await served.ask(form({"Action": "RemovePermission", **parameters}, headers))
     assert namespace in reply.text
 

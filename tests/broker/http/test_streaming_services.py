@@ -6,11 +6,9 @@ from aiohttp import web
 from fanq.broker import admin
 from fanq.broker.wire.limits import MAX_BODY_BYTES
 from fanq.core.errors import ApiError
-from tests.broker.http.raw import http
+from tests.broker.http.raw import claim, http
 
-SIGNED = {
-    "Authorization": "AWS4-HMAC-SHA256 Credential=111122223333/20270101/eu-west-1/sizes/aws4_request"
-}
+SIGNED = {"Authorization": claim("sizes", key="111122223333", region="eu-west-1")}
 
 
 @pytest.fixture(autouse=True)

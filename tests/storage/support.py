@@ -1,10 +1,10 @@
 """A store with a frozen clock, and short words for what tests do to it."""
 
 import asyncio
+import time
 
 from msgspec.structs import replace
 
-from fanq.broker.system_time import steady_time
 from fanq.core.clock import SECOND, Clock
 from fanq.core.ids import new_uuid
 from fanq.queues.queue import Queue, queue_arn
@@ -20,7 +20,7 @@ class Rig:
     def __init__(self, kind, folder, url=None, *, frozen=True):
         self.kind, self.folder, self.url = kind, folder, url
         self.key_file = folder / "key"
-        self.clock = Clock(steady_time())
+        self.clock = Clock(lambda: time.time_ns() // 1_000_000)
         self.options = StoreOptions()
         self.store = None
         if frozen:

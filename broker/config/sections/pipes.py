@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from fanq.broker.auth import principal
 from fanq.broker.config.decoding import Place, suggestion
 from fanq.broker.config.sections.triggers import Window, declared_function
 from fanq.broker.config.setup import Declaration, Refused, Setup
@@ -65,6 +66,7 @@ class PipeDeclaration(Declaration, kw_only=True):
     source: str
     target: EndDeclaration
     enrichment: EndDeclaration | None = None
+    role: str | None = None
     description: str = ""
     enabled: bool | None = None
     batch_size: BatchSize | None = None
@@ -88,11 +90,14 @@ async def apply(setup: Setup, declared: Declared, place: Place) -> None:
 async def _apply_pipe(setup: Setup, place: Place, name: str, declared: PipeDeclaration) -> None:
     arn = setup.arn("pipes", f"pipe/{name}", declared)
     source = str(setup.resolve(place.at("source"), "queues", declared.source))
+    role = f"arn:aws:iam::{arn.account}:role/{declared.role or '-'}"
+    if declared.role and principal(setup.node, role) is None:
+        raise place.at("role").error(f"'{declared.role}' is not declared under [roles].")
     enrichment = declared.enrichment
     batching = {"BatchSize": declared.batch_size, "MaximumBatchingWindowInSeconds": declared.window}
     options: dict[str, Any] = {
         "Name": name,
-        "RoleArn": f"arn:aws:iam::{arn.account}:role/fanq",
+        "RoleArn": role,
         "Description": declared.description,
         "DesiredState": {True: "RUNNING", False: "STOPPED", None: None}[declared.enabled],
         "SourceParameters": {

@@ -11,7 +11,7 @@ from fanq.broker.node import Node
 from fanq.broker.pump import Pump
 from fanq.broker.services.consumers.activity import Activity
 from fanq.broker.services.consumers.batch import Batch
-from fanq.broker.services.consumers.definition import Definition, authorise
+from fanq.broker.services.consumers.definition import Definition
 from fanq.broker.services.consumers.events import Event, record_event
 from fanq.core.call import Call, Peer
 from fanq.core.clock import SECOND
@@ -63,13 +63,15 @@ class Consumer(ABC):
         self.check_targets(call)
         return source
 
+    def owners_call(self) -> Call:
+        owner = self.definition.owner
+        if (caller := principal(self.node, owner)) is None:
+            raise ApiError("AccessDeniedException", f"{owner} is not a known user or role.", 403)
+        return Call(caller, self.definition.region, self.node.base_url, Peer(secure=True))
+
     async def run(self, activity: Activity) -> None:
         """Consume until cancelled. Raises once a resource or a permission is missing."""
-        definition = self.definition
-        caller = principal(self.node, definition.owner)
-        if caller is None:
-            raise ApiError("AccessDeniedException", f"{definition.owner} no longer exists.", 403)
-        call = Call(caller, definition.region, self.node.base_url, Peer(secure=True))
+        definition, call = self.definition, self.owners_call()
         self.check(call)
 
         def before_lease(queue: Queue) -> None:
@@ -147,7 +149,7 @@ def find_queue(node: Node, call: Call, arn: str, *actions: str) -> Queue:
         raise ApiError("QueueDoesNotExist", f"The specified queue does not exist: {arn}", 404)
     if not (call.caller.unrestricted and call.caller.account == queue.account):
         for action in actions:
-            authorise(call, f"sqs:{action}", arn, queue.access_policy)
+            node.sqs.directory.authorise(call, action, arn, queue)
     return queue
 
 

@@ -40,7 +40,7 @@ class Definition(Resource, frozen=True, kw_only=True):
     """The key is the ARN."""
 
     owner: str
-    """The ARN of whoever last set it up. It can do no more than they can today."""
+    """The user or role that it acts as, by their policies of today."""
     source_arn: str
     enabled: bool = True
     batch_size: int | None = None

@@ -21,12 +21,13 @@ class Rules:
     invalid: Callable[[str], ApiError]
 
     def check(self, consumer: Consumer, call: Call) -> Queue:
-        """The source queue, if the definition is sound and the caller may do all that it does."""
+        """The source queue, if the definition is sound and both caller and owner may run it."""
         definition = consumer.definition
         try:
             for text in definition.filters:
                 parse_event_pattern(text)
             source = consumer.check(call)
+            consumer.check(consumer.owners_call())
         except PatternError as error:
             raise self.invalid(f"Invalid filter pattern definition. Reason: {error}") from None
         except ApiError as error:

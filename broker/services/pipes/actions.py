@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from fanq.broker.auth import principal, role_for_service
 from fanq.broker.node import Node
 from fanq.broker.services.consumers.definition import authorise
 from fanq.broker.services.consumers.rules import Rules, save_change
@@ -35,6 +36,15 @@ class Pipes:
                 return pipe
         raise ApiError("NotFoundException", f"Pipe {arn.rpartition('/')[2]} does not exist.", 404)
 
+    def owner(self, call: Call, arn: str, role_arn: str) -> str:
+        """Whom a pipe acts as: its role if that is declared, and otherwise the caller."""
+        if principal(self.node, role_arn) is None:
+            return call.caller.arn
+        try:
+            return role_for_service(self.node, call, role_arn, "pipes.amazonaws.com", arn).arn
+        except ApiError as error:
+            raise ApiError("AccessDeniedException", error.message, 403) from None
+
     def check(self, call: Call, pipe: Pipe) -> None:
         if (arn := Arn.parse(pipe.source_arn)) is None or arn.service != "sqs":
             raise invalid("The source must be the ARN of an SQS queue.")
@@ -62,7 +72,7 @@ async def create_pipe(pipes: Pipes, call: Call, request: shapes.CreateRequest) -
         now = node.clock.now()
         blank = Pipe(
             key=arn,
-            owner=call.caller.arn,
+            owner=pipes.owner(call, arn, request.role_arn),
             role_arn=request.role_arn,
             source_arn=request.source,
             target=request.target,
@@ -82,7 +92,7 @@ async def update_pipe(pipes: Pipes, call: Call, request: shapes.UpdateRequest) -
         old = pipes.find(call, _arn(call, request.name), "UpdatePipe")
         pipe = replace(
             shapes.with_options(old, request),
-            owner=call.caller.arn,
+            owner=pipes.owner(call, old.key, request.role_arn),
             target=request.target or old.target,
         )
         pipes.check(call, pipe)

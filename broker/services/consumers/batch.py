@@ -51,11 +51,10 @@ class Batch:
         """Whether a message failed, or would overtake one of its FIFO group that did."""
         if not self._failed:
             return False
-        return (
-            origin is None
-            or origin.sequence in self._failed
-            or origin.sequence > self._groups.get(origin.message.group, origin.sequence)
-        )
+        if origin is None:  # it may have come of any message
+            return not self.succeeded()
+        first_failure = self._groups.get(origin.message.group, origin.sequence)
+        return origin.sequence in self._failed or origin.sequence > first_failure
 
     def succeeded(self) -> list[Entry]:
         if not self._failed:

@@ -28,6 +28,8 @@ DEFAULT_CONCURRENCY = 64
 _RECORD_OVERHEAD = 4096
 """No record is longer than this and twice its message."""
 _RECORDS_PER_TURN = 500
+LARGE_MESSAGE_BYTES = 65_536
+"""After work on a message of this size, the event loop is given a turn."""
 
 
 class DeliveryError(Exception):
@@ -128,7 +130,7 @@ class Consumer(ABC):
                     unwanted.append(entry)
             else:
                 events.append(event)
-            if count % _RECORDS_PER_TURN == 0:
+            if count % _RECORDS_PER_TURN == 0 or entry.message.size > LARGE_MESSAGE_BYTES:
                 await asyncio.sleep(0)
         return events, unwanted
 

@@ -1,11 +1,12 @@
 """A queue as the target of a pipe."""
 
+import asyncio
 from collections import Counter
 from contextlib import suppress
 
 from fanq.broker.node import Node
 from fanq.broker.services.consumers.batch import Batch
-from fanq.broker.services.consumers.consumer import DeliveryError, find_queue
+from fanq.broker.services.consumers.consumer import LARGE_MESSAGE_BYTES, DeliveryError, find_queue
 from fanq.broker.services.consumers.events import Event
 from fanq.broker.services.pipes.ends import End, derived_id
 from fanq.broker.services.pipes.pipe import QueueParameters
@@ -39,7 +40,7 @@ class QueueEnd(End):
             return
         # An enrichment may make any number of events of a message, so these are two steps.
         target = find_queue(self.node, batch.call, self.address, "SendMessage")
-        built = self._build(batch, events, target)
+        built = await self._build(batch, events, target)
         if messages := [message for origin, message in built if not batch.will_retry(origin)]:
             await self.node.sqs.send(batch.call, target, messages)
 
@@ -47,7 +48,7 @@ class QueueEnd(End):
         """Each message leaves the source in the step that puts its successor in the target."""
         sqs, version = self.node.sqs, self.node.catalog.version
         target = find_queue(self.node, batch.call, self.address, "SendMessage")
-        built = self._build(batch, batch.events, target)
+        built = await self._build(batch, batch.events, target)
         if target.kms_key:
             built = [(origin, await sqs.seal(batch.call, target, each)) for origin, each in built]
         moves = [
@@ -63,7 +64,7 @@ class QueueEnd(End):
         tally.sent += len(moves)
         tally.sent_bytes += sum([message.size for _, message in built])
 
-    def _build(
+    async def _build(
         self, batch: Batch, events: list[Event], target: Queue
     ) -> list[tuple[Entry | None, Message]]:
         sender, now = batch.call.caller.user_id, self.node.clock.now()
@@ -85,6 +86,8 @@ class QueueEnd(End):
                 batch.fail(event.origin, str(error))
             else:
                 built.append((event.origin, message))
+                if message.size > LARGE_MESSAGE_BYTES:
+                    await asyncio.sleep(0)
         return built
 
     def _ordering(

@@ -11,12 +11,11 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES
+from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES, DeliveryError
 from fanq.broker.services.consumers.events import Event
 from fanq.broker.services.functions.invocation import InvocationError
 from fanq.broker.services.pipes.paths import PATH, Path
 from fanq.core.clock import SECOND, Clock
-from fanq.core.patterns.conditions import as_json
 from fanq.core.patterns.document import parse_json
 
 Lookup: TypeAlias = Callable[[Event], Any]
@@ -33,7 +32,7 @@ class TemplateError(ValueError):
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    return "" if value is None else as_json(value)
+    return "" if value is None else _as_json(value)
 
 
 def reserved_variables(clock: Clock, constants: dict[str, str]) -> dict[str, Lookup]:
@@ -83,7 +82,7 @@ class Template:
         quotes = 0
         for literal, lookup in zip(literals, lookups, strict=False):
             quotes += _ESCAPE.sub("", literal).count('"')
-            write = as_text if not self._is_json else _escaped if quotes % 2 else as_json
+            write = as_text if not self._is_json else _escaped if quotes % 2 else _as_json
             self._parts.append((literal, lookup, write))
 
     def text(self, event: Event) -> str:
@@ -103,9 +102,9 @@ class Template:
 
     def json(self, event: Event) -> bytes:
         if self._only:
-            return msgspec.json.encode(self._only(event))
+            return _encode(self._only(event))
         text = self.text(event)
-        return text.encode() if self._is_json else msgspec.json.encode(text)
+        return text.encode() if self._is_json else _encode(text)
 
 
 def _lookup(name: str, variables: dict[str, Lookup]) -> Lookup:
@@ -120,8 +119,19 @@ def _constant(value: str) -> Render:
     return lambda _: value
 
 
+def _encode(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except RecursionError:
+        raise DeliveryError("The event is nested too deeply") from None
+
+
+def _as_json(value: Any) -> str:
+    return _encode(value).decode()
+
+
 def _escaped(value: Any) -> str:
-    return as_json(as_text(value))[1:-1]
+    return _as_json(as_text(value))[1:-1]
 
 
 def _is_valid_json(text: str) -> bool:

@@ -175,3 +175,21 @@ def test_messages_wait_untouched_while_the_target_is_gone(scene):
     assert target.arn in scene.pipes.describe_pipe(Name="pipe")["StateReason"]
     [record] = map(json.loads, scene.bodies(scene.queue("target")))
     assert record["attributes"]["ApproximateReceiveCount"] == "1"
+
+
+def test_an_event_of_unknown_origin_is_not_dropped_with_a_failed_one(scene, endpoint):
+    def enrich(request):
+        return [{"messageId": request.json[0]["messageId"], "text": ""}, {"text": "made of b"}]
+
+    endpoint.answer = enrich
+    source, target = scene.queue("source"), scene.queue("target")
+    scene.send(source, "a", "b")
+    scene.pipe(source, target, template="<$.text>", Enrichment=WORK)
+    assert (scene.bodies(target), scene.count(source)) == (["made of b"], 1)
+
+
+def test_a_pipe_reads_and_writes_queues_that_have_a_kms_key(scene):
+    source, target = (scene.queue(name, KmsMasterKeyId="alias/aws/sqs") for name in "ab")
+    scene.send(source, "sealed")
+    scene.pipe(source, target, template=BODY)
+    assert scene.bodies(target) == ["sealed"]

@@ -62,3 +62,11 @@ def test_a_faulty_template_is_refused(template):
 def test_a_template_cannot_multiply_a_body_without_bound():
     with pytest.raises(DeliveryError, match="larger than"):
         Template("<$.body>" * 1000, VARIABLES).text(record("x" * 2**20))
+
+
+def test_an_event_too_deep_to_write_fails_like_any_other():
+    value = []
+    for _ in range(100_000):
+        value = [value]
+    with pytest.raises(DeliveryError, match="nested too deeply"):
+        Template(None, VARIABLES).text(Event(value, None))

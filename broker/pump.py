@@ -22,6 +22,10 @@ from fanq.queues.queue import Queue
 
 log = structlog.get_logger()
 
+_HELD_BYTES = 64 * 2**20
+"""With this much in hand, a pump takes no more, whatever its concurrency."""
+_LARGE_BATCH_BYTES = 2**20
+
 
 @dataclass(kw_only=True)
 class Pump:
@@ -47,6 +51,7 @@ class Pump:
     finish_batches: bool = False
     """Whether batches that are being handled outlive a cancelled `run`."""
     _next_batch_at: float = field(default=0, init=False)
+    _held_bytes: int = field(default=0, init=False)
     _stopped: bool = field(default=False, init=False)
 
     async def run(self) -> None:
@@ -56,13 +61,14 @@ class Pump:
         self._stopped = False
         try:
             while True:
-                while len(running) >= self.concurrency:
+                while len(running) >= self.concurrency or (running and self._is_laden()):
                     with jobs.parked():
                         await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 queue, batch = await self._next_batch(None)
                 task = jobs.spawn(self._hand_over(queue, batch))
                 running.add(task)
                 task.add_done_callback(running.discard)
+                await asyncio.sleep(0)  # the task starts, and counts its bytes
         finally:
             self._stopped = True
             for task in () if self.finish_batches else running:
@@ -74,6 +80,9 @@ class Pump:
         if batch:
             await self.handle(queue, batch)
         return bool(batch)
+
+    def _is_laden(self) -> bool:
+        return self._held_bytes >= _HELD_BYTES
 
     async def _next_batch(self, patience: Millis | None) -> tuple[Queue, list[Entry]]:
         clock = self.node.clock
@@ -142,8 +151,14 @@ class Pump:
         """While batches come full, a slot leases its own next one, so that leases share a sync."""
         try:
             while batch:
-                await self.handle(queue, batch)
-                if len(batch) < self.batch_size or self.window or self.per_second:
+                size = sum([entry.message.size for entry in batch])
+                self._held_bytes += size
+                try:
+                    await self.handle(queue, batch)
+                finally:
+                    self._held_bytes -= size
+                is_full = len(batch) == self.batch_size and size < _LARGE_BATCH_BYTES
+                if not is_full or self.window or self.per_second:
                     return
                 await asyncio.sleep(0)
                 if self._stopped:

@@ -47,7 +47,7 @@ class Ledger:
         if plan.source and not plan.source[0].hidden:
             self._sqs.tallies[plan.source[0].key].deleted += 1
         if duplicate:
-            self.topics[plan.topic.key].deduplicated += 1
+            self.topics[plan.topic.key].deduplicated += plan.publication is not None
             return
         queue_tallies = self._sqs.tallies
         for queue, message in plan.deliveries:

@@ -18,13 +18,13 @@ class Plan(Struct, gc=False):
 
     topic: Topic
     source: tuple[Queue, int] | None = None
+    mark: Mark | None = None
     deliveries: list[Delivery] = []
     records: list[Record] = []
     events: list[tuple[Subscription, Event]] = []
 
     publication: Publication | None = None
     """Set for a publish, as are the fields below."""
-    mark: Mark | None = None
     direct: list[Route] = []
     """The routes whose deliveries need no event."""
     misses: Misses = (0, 0, 0)

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from fanq.core.clock import DAY
 from fanq.core.records import LAST_KEY, Record
+from fanq.queues.store import Mark
 from fanq.topics import archive, limits
 from fanq.topics.plan import Plan
 from fanq.topics.routes import Route
@@ -59,14 +60,16 @@ async def _plan(
 ) -> list[Plan]:
     if route.subscription.replay != replay:
         return []
-    plan = Plan(topic)
+    plans, now = [], sns.clock.now()
     for stored in page:
         publication = await archive.to_replay(topic, stored, replay.id, sns.courier)
         if publication and route.subscription.wants(publication):
+            key = f"replay-{replay.id}-{publication.id}"
+            # A restarted job may read its position while its last step is still being committed.
+            plans.append(Plan(topic, mark=Mark(topic.id, key, now + limits.DEDUPLICATION, 0, "")))
             letter = await sns.renderer(publication, replayed=True).letter(topic, route)
             # Under its first id, a FIFO queue would drop a message of the last five minutes.
-            letter = replace(letter, deduplication_id=f"replay-{replay.id}-{publication.id}")
-            await sns.courier.deliver(plan, route, letter)
-    expiry = sns.clock.now() + max(limits.ARCHIVE_DAYS) * DAY
-    plan.records.append(Record(_POSITIONS, str(replay.id), page[-1].key.encode(), expiry))
-    return [plan]
+            await sns.courier.deliver(plans[-1], route, replace(letter, deduplication_id=key))
+    expiry = now + max(limits.ARCHIVE_DAYS) * DAY
+    position = Record(_POSITIONS, str(replay.id), page[-1].key.encode(), expiry)
+    return [*plans, Plan(topic, records=[position])]

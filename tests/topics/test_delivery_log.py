@@ -1,13 +1,17 @@
 import json
 import re
 
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+
 from fanq.core.call import Call
 from fanq.queues.queue import Queue
 from fanq.topics import shelf
 from fanq.topics.publication import Draft
 from fanq.topics.service import Sns
 from fanq.topics.tallies import SubscriptionTally, TopicTally
-from tests.topics.support import Wiring, fetch, text
+from tests.topics.support import Wiring, allowing, fetch, text
 
 
 def test_a_trace_says_why_each_subscription_got_nothing(wiring, topic, clock):
@@ -191,3 +195,37 @@ def test_the_broker_can_move_a_message_to_a_topic_while_someone_listens(broker, 
 
     assert (source.bodies(), target.bodies()) == ([], ["moved", "unheard"])
     assert [publication.message for publication in heard] == ["moved"]
+
+
+def test_a_user_who_may_only_publish_reads_nothing_back(start_broker):
+    def user(name, *actions):
+        policy = {"Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]}
+        keys = [{"id": f"AKID{name.upper()}", "secret": f"the-secret-of-{name}-in-this-test"}]
+        return {"access_keys": keys, "policies": {"own": json.dumps(policy)}}
+
+    reading = "sns:Subscribe", "sns:List*", "sns:GetSubscriptionAttributes"
+    users = {
+        "writer": user("writer", "sns:Publish", "sns:List*"),
+        "reader": user("reader", *reading),
+    }
+    broker = start_broker(
+        access_key_id="AKIDADMIN", secret_access_key="a-secret-for-this-test", users=users
+    )
+    wiring = Wiring(broker)
+    topic = wiring.topic()
+    subscription = f"subscriptions/{wiring.subscriber(topic, allowed=False).subscription}"
+    wiring.subscribe(topic, "sms", "+15551234567")
+    # The default policy admits the whole account.
+    wiring.set(topic, "Policy", allowing(topic, Action="sns:Publish"))
+    message_id = wiring.publish(topic, "confidential")
+
+    def ask(name, path, data=None):
+        [key] = users[name]["access_keys"]
+        request = AWSRequest("POST" if data else "GET", f"{broker.url}/_fanq/{path}", data=data)
+        SigV4Auth(Credentials(key["id"], key["secret"]), "fanq", "us-east-1").add_auth(request)
+        return fetch(request.url, data, dict(request.headers))
+
+    for path in f"messages/{message_id}", "publishes", "inbox", f"{subscription}/undelivered":
+        assert "confidential" in ask("reader", path)[1], path
+        assert "confidential" not in ask("writer", path)[1], path
+    assert ask("reader", f"{subscription}/redeliver", b"{}")[0] == 403

@@ -5,6 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fanq.core.call import Call
+from fanq.topics.publication import Draft
+from fanq.topics.service import Sns
 from tests.topics.support import fetch, text
 
 pytestmark = pytest.mark.every_store
@@ -103,3 +106,21 @@ def test_a_text_message_is_captured(wiring):
     [captured] = wiring.api("inbox")["messages"]
 
     assert (captured["endpoint"], captured["body"]) == ("+15551234567", "your code is 7")
+
+
+def test_a_replay_that_is_interrupted_goes_on_with_no_gap_or_repeat(broker, wiring):
+    topic = wiring.topic("orders.fifo", ArchivePolicy={"MessageRetentionPeriod": "1"})
+    queue, sns = wiring.queue("standard", topic), broker.node.service(Sns)
+
+    async def fill():
+        call, found = Call.internal("000000000000", "us-east-1"), sns.directory.topics[topic]
+        drafts = (Draft(message=str(n), message_group_id="g") for n in range(1500))
+        await sns.publish_all(call, found, [sns.accept(call, found, each) for each in drafts])
+
+    broker.run(fill())
+    arn = wiring.subscribe(topic, "sqs", queue.arn, ReplayPolicy=FROM_THE_START)
+    while wiring.attributes(arn)["ReplayStatus"] != "Completed":
+        wiring.set(arn, "RawMessageDelivery", "true")  # each change restarts the replay's job
+
+    depth = wiring.sqs.get_queue_attributes(QueueUrl=queue.url, AttributeNames=["All"])
+    assert depth["Attributes"]["ApproximateNumberOfMessages"] == "1500"

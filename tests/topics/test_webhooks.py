@@ -507,3 +507,25 @@ def test_what_no_function_takes_is_dead_lettered_as_an_envelope(broker, wiring, 
         refusal(wiring.subscribe, topic=topic, protocol="lambda", endpoint=foreign)[0]
         == "AuthorizationError"
     )
+
+
+def test_two_nodes_deliver_once_and_serve_each_others_certificate(
+    start_broker, postgres_url, tmp_path, receiver
+):
+    first, second = (start_broker(store=postgres_url, key_file=tmp_path / "key") for _ in "12")
+    wirings = Wiring(first), Wiring(second)
+    topic = wirings[0].topic()
+    wirings[0].webhook(topic, receiver)
+
+    sent = {wiring.publish(topic) for wiring in wirings * 5}
+
+    messages = [receiver.take().json for _ in sent]
+    assert {message["MessageId"] for message in messages} == sent
+    first.wait_until_idle()
+    first.stop()
+    for message in messages:
+        verify(
+            message | {"SigningCertURL": message["SigningCertURL"].replace(first.url, second.url)}
+        )
+    after = wirings[1].publish(topic)
+    assert receiver.take().json["MessageId"] == after

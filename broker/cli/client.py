@@ -167,7 +167,7 @@ class Client:
     def _refusal(self, response: HTTPResponse) -> ApiError:
         code, message = _code_and_message(response.read(64 * 1024))
         message = message or f"{self.endpoint} answered {response.status} {response.reason}."
-        if response.status in (401, 403) and not self.credentials:
+        if code.endswith(("InvalidClientTokenId", "UnrecognizedClientException")):
             message += " Set FANQ_ACCESS_KEY_ID and FANQ_SECRET_ACCESS_KEY."
         return ApiError(code, message, response.status)
 

@@ -36,7 +36,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for number, row in enumerate(cells):
         columns = zip(row, widths, numeric, strict=True)
         line = "  ".join(c.rjust(width) if right else c.ljust(width) for c, width, right in columns)
-        click.secho(line.rstrip(), bold=True if number == 0 else None)
+        click.echo(line.rstrip() if number else click.style(line.rstrip(), bold=True))
 
 
 def shortened(text: str, length: int) -> str:

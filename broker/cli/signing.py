@@ -1,4 +1,4 @@
-"""The client's side of Signature Version 4."""
+"""The client's side of Signature Version 4. Importing the server's would load the server."""
 
 import hmac
 import os

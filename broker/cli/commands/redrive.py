@@ -59,7 +59,7 @@ def _watch(client: Client, source: Arn) -> Any:
     console, pause = Console(stderr=True), 0.01
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("")
+        bar = progress.add_task("", total=None)
         while True:
             [task] = client.sqs("ListMessageMoveTasks", source, SourceArn=str(source))["Results"]
             progress.update(

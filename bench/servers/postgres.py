@@ -18,6 +18,7 @@ def database() -> Iterator[PostgresServer]:
 
 
 def node(folder: Path, port: int, server: PostgresServer) -> Launch:
+    assert server.process
     options = "--store", server.url, "--key-file", str(folder / "key")
     return Launch(serve(port, *options), helpers=[server.process.pid])
 

@@ -26,6 +26,9 @@ class SharedCatalog:
     def refresh(self) -> "asyncio.Future[None]":
         return self._database.submit(self._refresh, None, weight=0)
 
+    async def until_refreshed(self) -> bool:
+        return await self._database.until_served(self._refresh)
+
     @asynccontextmanager
     async def edit(self) -> AsyncIterator[Edit]:
         edit = Edit()

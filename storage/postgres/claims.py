@@ -17,6 +17,8 @@ class Claims:
         self._held: set[str] = set()
         self._changed: set[str] = set()
         self._running: set[asyncio.Timeout] = set()
+        self._settled = asyncio.Event()
+        self._settled.set()
 
     async def run_alone(self, name: str, job: Callable[[], Awaitable[None]]) -> None:
         """Raises `StoreUnavailable`, having cancelled the job, if the session breaks under it."""
@@ -45,8 +47,15 @@ class Claims:
                 self._held.add(name)
                 if granted := self._wanted.get(name):
                     granted.set()
+        if not self._changed:
+            self._settled.set()
+
+    async def until_settled(self) -> bool:
+        """Wait until each new job has had its try at a claim, and return whether any had not."""
+        return not self._settled.is_set() and await self._settled.wait()
 
     def lose_all(self) -> None:
+        self._settled.set()
         self._held.clear()
         self._changed.update(self._wanted)
         while self._running:
@@ -54,6 +63,7 @@ class Claims:
 
     def _note_change(self, name: str) -> None:
         self._changed.add(name)
+        self._settled.clear()
         self._errands.set()
 
     async def _run_while_held(self, job: Callable[[], Awaitable[None]]) -> None:

@@ -7,7 +7,7 @@ all, so an idle node adds no delay and a busy one pays for a round trip and a co
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -33,6 +33,8 @@ _Waiting: TypeAlias = tuple[Any, "asyncio.Future[Any]", int]
 
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 """What a database that is away, full or refusing looks like. A timeout is an OSError."""
+_HARMLESS = (asyncpg.NoDataFoundError, asyncpg.DeadlockDetectedError, asyncpg.DataError)
+"""The failures that say nothing against the connection."""
 
 POOL_SIZE = 8
 CONNECT_SECONDS = 5
@@ -52,11 +54,16 @@ _SERVER_SETTINGS = {
     "enable_bitmapscan": "off",
     "jit": "off",
 }
+_CONNECTING: dict[str, Any] = {
+    "server_settings": _SERVER_SETTINGS,
+    "timeout": CONNECT_SECONDS,
+    "target_session_attrs": "primary",  # of the hosts that the URL lists
+}
 
 
-async def connect(url: str, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
-    options |= {"timeout": CONNECT_SECONDS, "target_session_attrs": "primary"}
-    return await asyncpg.connect(url, server_settings=_SERVER_SETTINGS, **options)
+async def connect(url: str) -> Connection:
+    connection: Connection = await asyncpg.connect(url, **_CONNECTING)
+    return connection
 
 
 def unavailable() -> StoreUnavailable:
@@ -83,9 +90,6 @@ async def transaction(connection: Connection, *owners: int) -> AsyncIterator[Non
     await connection.execute("COMMIT")
 
 
-_HARMLESS = (asyncpg.NoDataFoundError, asyncpg.DeadlockDetectedError, asyncpg.DataError)
-
-
 class Database:
     def __init__(self, url: str, schema_id: int, options: StoreOptions, *, alone: bool) -> None:
         """With `alone`, the node's session keeps every other user out of the store."""
@@ -94,15 +98,15 @@ class Database:
         self.alone = alone
         self._options = options
         self._lanes: dict[Hashable, deque[_Waiting]] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: dict[Hashable, asyncio.Task[None]] = {}
         self._last_complaint = ""
         self._pool = asyncpg.create_pool(
             url,
             min_size=0,
             max_size=POOL_SIZE,
-            connect=connect,
             init=self._prepare,
             reset=_keep_session,
+            **_CONNECTING,
         )
 
     async def open(self) -> None:
@@ -111,7 +115,7 @@ class Database:
     async def close(self) -> None:
         """Let the steps in progress end."""
         while self._tasks:
-            await asyncio.wait(self._tasks)
+            await asyncio.wait(self._tasks.values())
         with suppress(*FAILURES):
             async with asyncio.timeout(CONNECT_SECONDS):
                 await self._pool.close()  # which falls back on cutting the connections
@@ -130,9 +134,15 @@ class Database:
         key = step, lane
         if (waiting := self._lanes.get(key)) is None:
             waiting = self._lanes[key] = deque()
-            self._spawn(self._serve(key, step, waiting, only_if_awaited))
+            self._tasks[key] = asyncio.create_task(self._serve(key, step, waiting, only_if_awaited))
         waiting.append((request, answer, weight))
         return answer
+
+    async def until_served(self, step: Step[Any, Any]) -> bool:
+        """Wait until no request for `step` is left, and return whether there was one."""
+        if task := self._tasks.get((step, None)):
+            await asyncio.wait([task])
+        return task is not None
 
     def run(self, work: Callable[[Connection], Awaitable[R]]) -> "asyncio.Future[R]":
         """Run a step of its own, to its end even if the caller is cancelled."""
@@ -178,11 +188,6 @@ class Database:
             raise ConnectionRefusedError("an export or an import is using the store")
         await connection.execute(sql.node.insist_on_durability)
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
     async def _serve(
         self, key: Hashable, step: Step[Any, Any], waiting: deque[_Waiting], only_if_awaited: bool
     ) -> None:
@@ -206,7 +211,7 @@ class Database:
                     answer.set_exception(result)
                 else:
                     answer.set_result(result)
-        del self._lanes[key]
+        del self._lanes[key], self._tasks[key]
 
     async def _attempt(
         self, step: Step[T, R], connection: Connection, requests: list[T]

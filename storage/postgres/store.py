@@ -119,9 +119,14 @@ class PostgresStore:
         async with self._shared_catalog.edit() as edit:
             yield edit
             before = [self._queues.get(row.key) for row in edit.rows if row.kind == Queue.kind]
+            now = self._tools.clock.now()
         for old in before:
-            if old and (new := self._queues.get(old.key)) and new.delay != old.delay:
-                await self._redelay(new)
+            if old and self._is_defined(old):
+                new = self._queues[old.key]
+                if new.retention > old.retention:  # what has expired must not come back
+                    await self.upkeep.expire_as_of(old, now)
+                if new.delay != old.delay:
+                    await self._redelay(new)
 
     async def refresh_catalog(self) -> None:
         await self._shared_catalog.refresh()
@@ -250,6 +255,13 @@ class PostgresStore:
             await job()
 
         await self._claims.run_alone(name, informed)
+
+    async def until_idle(self) -> bool:
+        return (
+            await self._claims.until_settled()
+            or await self._shared_catalog.until_refreshed()
+            or await self._wakeups.until_looked()
+        )
 
     def secret(self, purpose: str) -> bytes:
         return self._cipher.secret(purpose)

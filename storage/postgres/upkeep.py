@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
-from fanq.core.clock import Clock
+from fanq.core.clock import Clock, Millis
 from fanq.core.errors import ApiError
 from fanq.queues.queue import Queue
 from fanq.storage.postgres import sql
@@ -47,7 +47,7 @@ class Upkeep:
         now = self.clock.now()
         for queue_id, oldest in await self.database.fetch(sql.upkeep.oldest_messages):
             if (queue := queues.get(queue_id)) and oldest and oldest <= cutoff(queue, now):
-                await self._expire(queue)
+                await self.expire_as_of(queue, now)
         await self._delete_all(sql.upkeep.discarded_messages)
         await self._delete_all(sql.upkeep.discarded_groups)
         await self._delete_all(sql.upkeep.expired_marks, now)
@@ -64,12 +64,12 @@ class Upkeep:
             async with self.database.connection(seconds=None) as connection:
                 await connection.execute(sql.upkeep.vacuum.format(table=table))
 
-    async def _expire(self, queue: Queue) -> None:
+    async def expire_as_of(self, queue: Queue, now: Millis) -> None:
         locks = [queue.id] if queue.fifo else []
         done = False
-        while not done and self.catalog.copy.get(Queue, queue.key) == queue:
+        while not done:
             async with self.database.connection() as connection, transaction(connection, *locks):
-                done = await expire(connection, queue, self.clock.now())
+                done = await expire(connection, queue, now)
 
     async def _delete_all(self, statement: str, *arguments: object) -> None:
         deleted = _ROWS_PER_STEP

@@ -84,14 +84,19 @@ class Wakeups:
     def look_everywhere(self) -> None:
         self._look([queue for id_ in self.waiters.parked if (queue := self._queues.get(id_))])
 
+    async def until_looked(self) -> bool:
+        return await self._database.until_served(self._find_next_visible)
+
     async def keep_looking(self) -> None:
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             self.look_everywhere()
 
     def close(self) -> None:
-        for timer in (*self._timers.values(), *self._crowded.values()):
+        for timer in self._timers.values():
             timer.cancel()
+        for retry in self._crowded.values():
+            retry.cancel()
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if new:

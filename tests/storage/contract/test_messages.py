@@ -166,3 +166,11 @@ async def test_a_message_received_too_often_moves_with_its_history(rig, queue):
     assert (await rig.store.count(dead)).oldest_at == rig.now()
     assert seen == [letter.message]
     assert await rig.contents(queue) == ["a2"]
+
+
+async def test_a_longer_retention_does_not_bring_back_what_has_expired(rig, queue):
+    queue = await rig.change(queue, retention=60)
+    await rig.send(queue, "a1")
+    rig.advance(60)
+    queue = await rig.change(queue, retention=600)
+    assert await rig.receive(queue) == []

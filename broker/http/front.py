@@ -33,16 +33,13 @@ class FrontConnection(Connection):
         self._reading_paused = False
 
     def data_received(self, data: bytes) -> None:
+        # Nearly always these bytes are one whole request, which needs no buffer.
         if self._at_rest and len(data) <= SMALL_REQUEST_BYTES:
             requests = self._requests
             try:
                 request = requests.read(data)
             except NotPlain:
-                self._at_rest = False
-                self._buffer += data
-                self._hold(len(data))
-                self._hand_over()
-                return
+                request = None  # `_buffered` will find the same, and hand over
             if request is not None:
                 self._sweeps = 0
                 answer = self._answer(request)

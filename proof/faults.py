@@ -4,6 +4,7 @@ import asyncio
 import random
 import resource
 import signal
+import subprocess
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from pathlib import Path
 from proof.caller import ProofError, Shared
 from proof.cluster import Cluster
 from proof.torn_tail import tear_postgres_log, tear_sqlite_log
+from tests.postgres_server import PostgresServer
 
 PATIENCE = 45
 
@@ -54,17 +56,17 @@ class Nemesis:
 
     async def full_disk(self) -> None:
         """Writes past some offset in any file fail, through RLIMIT_FSIZE. It needs no privilege."""
+        limit = self.chance.randrange(100_000, 500_000)
         if database := self.cluster.database:
-            assert database.process
-            postmaster = database.process.pid
-            children = Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text()
-            writers = [postmaster, *map(int, children.split())]
+            await asyncio.to_thread(_limit_database_files, database, limit)
+            await self._until_calls_fail()
+            await self._restart_database()
         else:
-            writers = [self.cluster.nodes[0].process.pid]
-        _limit_file_size(writers, self.chance.randrange(100_000, 500_000))
-        await self._until_calls_fail()
-        _limit_file_size(writers, resource.RLIM_INFINITY)
-        await self._restart_database()
+            pid = self.cluster.nodes[0].process.pid
+            _, most = before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (limit, most))
+            await self._until_calls_fail()
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
 
     async def no_space(self) -> None:
         """A real ENOSPC. The store must be on a small file system of its own."""
@@ -107,10 +109,15 @@ class Nemesis:
             await asyncio.to_thread(database.start)
 
 
-def _limit_file_size(processes: list[int], limit: int) -> None:
-    for pid in processes:
-        with suppress(ProcessLookupError):
-            resource.prlimit(pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+def _limit_database_files(database: PostgresServer, limit: int) -> None:
+    """A limit is set by the process's own user, who under root is not us."""
+    assert database.process
+    postmaster, owner = database.process.pid, database.data.stat()
+    children = Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text().split()
+    for pid in (str(postmaster), *children):
+        command = ["prlimit", "--pid", pid, f"--fsize={limit}:"]
+        # Unchecked, since the first write to fail ends the other processes.
+        subprocess.run(command, user=owner.st_uid, group=owner.st_gid, stderr=subprocess.DEVNULL)
 
 
 FAULTS: dict[str, Callable[[Nemesis], Awaitable[None]]] = {

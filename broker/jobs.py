@@ -94,7 +94,7 @@ class Jobs:
                 self._idle.clear()
                 await self._idle.wait()
             await asyncio.sleep(0)
-            quiet_turns += 1
+            quiet_turns = 0 if await self._store.until_idle() else quiet_turns + 1
 
     async def stop(self) -> None:
         self._stopped = True

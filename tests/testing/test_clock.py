@@ -2,6 +2,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from fanq.testing.kit import Kit
+
+
+@pytest.fixture
+def kit(store_settings):
+    with Kit(**store_settings) as kit:
+        yield kit
+
 
 def test_a_frozen_clock_moves_only_when_it_is_advanced(fanq):
     fanq.clock.freeze()
@@ -47,23 +55,24 @@ def test_the_deduplication_window_closes_after_five_minutes(fanq):
     assert [message.text for message in fanq.peek("billing.fifo")] == ["first", "new"]
 
 
-def test_one_advance_runs_a_whole_retry_schedule(fanq):
-    fanq.clock.freeze()
+@pytest.mark.every_store
+def test_one_advance_runs_a_whole_retry_schedule(kit):
+    kit.clock.freeze()
     retries = {"numRetries": 30, "minDelayTarget": 100, "maxDelayTarget": 100}
-    hook = fanq.webhook(
+    hook = kit.webhook(
         "orders",
         statuses=[500],
         dead_letter="dead",
         delivery_policy={"healthyRetryPolicy": retries},
     )
-    fanq.sns.publish(TopicArn=hook.topic_arn, Message="paid")
+    kit.sns.publish(TopicArn=hook.topic_arn, Message="paid")
 
-    fanq.clock.advance(hours=1)
+    kit.clock.advance(hours=1)
 
     times = [post.at for post in hook.posts]
     assert len(times) == 31
     assert all(90_000 <= times[n + 1] - times[n] <= 100_000 for n in range(30))
-    assert fanq.wait_for("dead", timeout=0).text == "paid"
+    assert kit.wait_for("dead", timeout=0).text == "paid"
 
 
 def test_every_node_follows_the_clock(start_broker, postgres_url, tmp_path):

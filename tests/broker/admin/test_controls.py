@@ -15,6 +15,7 @@ from fanq.broker.admin import controls
 from fanq.broker.admin.openapi import describe
 from fanq.broker.http.application import application
 from tests.docs_pages import blocks
+from tests.support.programs import system_program
 
 SECRET = "s" * 40
 EVERYTHING = {"Statement": {"Effect": "Allow", "Action": "*", "Resource": "*"}}
@@ -65,6 +66,7 @@ def test_the_description_is_valid_and_has_every_route(broker):
 
 
 def test_the_guides_shell_example_runs(broker):
+    system_program("curl")
     [script] = [text for language, _, text in blocks("testing.md") if language == "sh"]
     variables = {"PATH": os.environ["PATH"], "AWS_ENDPOINT_URL": broker.url}
     run = subprocess.run(["sh", "-ec", script], env=variables, capture_output=True, check=True)

@@ -1,11 +1,12 @@
 """`[keys.NAME]`: a KMS key, which queues and topics name as `alias/NAME`."""
 
+import json
 from typing import Annotated
 
 from msgspec import Meta
 
 from fanq.broker.config.decoding import Place
-from fanq.broker.config.setup import Declaration, Refused, Setup, differing
+from fanq.broker.config.setup import Declaration, Refused, Setup
 from fanq.broker.config.values import JsonText, Seconds
 from fanq.broker.services.kms.keyring import Keyring
 from fanq.core.arn import Arn
@@ -32,7 +33,7 @@ async def apply(setup: Setup, declared: Declared, place: Place) -> None:
         if keyring.get(str(alias)) is None:
             await _create(setup, at, alias)
         key = keyring.keys[keyring.aliases[str(alias)].key_arn]
-        if wanted.policy and differing({"Policy": wanted.policy}, {"Policy": key.policy}):
+        if wanted.policy and json.loads(wanted.policy) != json.loads(key.policy):
             change = {"KeyId": key.arn, "Policy": wanted.policy}
             await setup.call(at.at("policy"), alias, "PutKeyPolicy", **change)
         days = wanted.rotation and wanted.rotation * SECOND // DAY

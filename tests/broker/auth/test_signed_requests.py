@@ -19,6 +19,7 @@ from tests.broker.auth.support import (
     statement,
     users,
 )
+from tests.support.programs import TOOLS, system_program
 
 HERE = Path(__file__).parent
 JSON = {"content-type": "application/x-amz-json-1.0", "x-amz-target": "AmazonSQS.ListQueues"}
@@ -69,11 +70,12 @@ def test_a_presigned_url_does_what_was_signed_and_nothing_else(broker):
 
 @pytest.fixture(scope="session")
 def javascript_modules():
-    folder = HERE.parents[2] / ".tools" / "javascript-signer"
+    folder = TOOLS / "javascript-signer"
     if not (folder / "node_modules" / ".package-lock.json").exists():
         packages = ["@smithy/signature-v4@5", "@aws-crypto/sha256-js@5"]
         quiet = ["--no-audit", "--no-fund", "--ignore-scripts"]
-        subprocess.run(["npm", "install", "--prefix", folder, *quiet, *packages], check=True)
+        install = [system_program("npm"), "install", "--prefix", folder]
+        subprocess.run([*install, *quiet, *packages], check=True)
     return folder / "node_modules"
 
 

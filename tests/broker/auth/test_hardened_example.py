@@ -1,0 +1,50 @@
+import shutil
+from pathlib import Path
+
+from tests.broker.auth.support import HOME, refused
+
+EXAMPLE = Path(__file__).parents[3] / "config" / "hardened.toml"
+TOPIC = f"arn:aws:sns:us-east-1:{HOME}:orders"
+
+
+def test_the_hardened_example_carries_an_order_and_allows_nothing_more(start_broker, tmp_path):
+    secrets = tmp_path / "secrets"
+    secrets.mkdir()
+    for user in "operator", "checkout", "billing":
+        (secrets / user).write_text(f"secret of {user}\n")
+    local = start_broker(tls_self_signed=True, data_dir=tmp_path / "certificate")
+    certificate = local.server.certificate_file
+    for name in "tls.crt", "tls.key":
+        pems = (file.read_text() for file in sorted(certificate.parent.glob("*.pem")))
+        (secrets / name).write_text("".join(pems))
+    config = shutil.copy(EXAMPLE, tmp_path)
+    on_loopback = {"host": "127.0.0.1", "port": 0, "memory": False}
+    start_broker(config, **on_loopback).stop()
+    broker = start_broker(config, **on_loopback)
+
+    def client(user, service):
+        keys = {"aws_access_key_id": user.upper(), "aws_secret_access_key": f"secret of {user}"}
+        return broker.client(service, **keys, verify=str(certificate))
+
+    assert broker.url.startswith("https://")
+    assert len(client("operator", "kms").list_keys()["Keys"]) == 1
+    checkout = client("checkout", "sns")
+    checkout.publish(TopicArn=TOPIC, Message="order 7")
+    assert refused(checkout.delete_topic, TopicArn=TOPIC)["Code"] == "AuthorizationError"
+    by_mail = {"TopicArn": TOPIC, "Protocol": "email", "Endpoint": "ann@example.com"}
+    assert refused(client("operator", "sns").subscribe, **by_mail)["Code"] == "AuthorizationError"
+
+    queue = {"QueueUrl": f"{broker.url}/{HOME}/billing"}
+    assert refused(client("billing", "sqs").receive_message, **queue)["Code"] == "AccessDenied"
+    session = client("billing", "sts").assume_role(
+        RoleArn=f"arn:aws:iam::{HOME}:role/billing-worker", RoleSessionName="worker"
+    )["Credentials"]
+    worker = broker.client(
+        "sqs",
+        aws_access_key_id=session["AccessKeyId"],
+        aws_secret_access_key=session["SecretAccessKey"],
+        aws_session_token=session["SessionToken"],
+        verify=str(certificate),
+    )
+    assert [each["Body"] for each in worker.receive_message(**queue)["Messages"]] == ["order 7"]
+    assert refused(worker.purge_queue, **queue)["Code"] == "AccessDenied"

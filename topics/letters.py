@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from fanq.core.attributes import Attributes
 from fanq.core.clock import Millis
+from fanq.core.ids import new_uuid
 from fanq.core.text import forbidden_character
 from fanq.queues.limits import MESSAGE_ATTRIBUTES
 from fanq.queues.message import Message
@@ -39,6 +40,10 @@ class Letter(Struct, array_like=True, frozen=True, gc=False):
     @property
     def is_notification(self) -> bool:
         return self.type == "Notification"
+
+    def late(self) -> "Letter":
+        """Its deduplication id may be in use again by now, so a FIFO queue gets a new one."""
+        return replace(self, deduplication_id=self.deduplication_id and new_uuid())
 
     def held(self, now: Millis, **fields: str | None) -> Message:
         """The letter as a hidden queue holds it."""

@@ -78,7 +78,7 @@ class Backlogs:
         async def planner(topic: Topic, route: Route) -> list[Plan]:
             plans = [Plan(topic, (queue, entry.sequence)) for entry in entries]
             for plan, entry in zip(plans, entries, strict=True):
-                letter = replace(Letter.from_held(entry.message), reason=None)
+                letter = replace(Letter.from_held(entry.message), reason=None).late()
                 await self._sns.courier.dispatch(plan, route, letter)
             return plans
 

@@ -122,6 +122,18 @@ def test_a_dead_letter_keeps_its_fifo_ids(wiring, topic):
     assert plain_dead.bodies() == ["hello"]
 
 
+def test_kept_messages_that_share_a_deduplication_id_are_all_redelivered(wiring, topic, clock):
+    queue = wiring.subscriber(topic, "billing.fifo", allowed=False)
+    wiring.publish(topic, "daily")
+    clock.advance(days=1)
+    wiring.publish(topic, "daily")
+    queue.allow(topic)
+
+    wiring.redeliver(queue.subscription)
+
+    assert queue.bodies() == ["daily", "daily"]
+
+
 def test_an_archive_is_listed_guards_its_topic_and_is_erased_when_turned_off(
     broker, wiring, archived, sns, clock
 ):

@@ -5,7 +5,7 @@ from functools import partial
 from fanq.broker.node import Node
 from fanq.broker.pump import Pump
 from fanq.core.call import Call
-from fanq.core.clock import HOUR
+from fanq.core.clock import HOUR, SECOND
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
 from fanq.topics import archive, replay
@@ -52,7 +52,10 @@ async def _replay_or_relay(node: Node, sns: Sns, subscription: Subscription) -> 
     async def plan(outbox: Queue, entries: list[Entry], topic: Topic, route: Route) -> list[Plan]:
         plans = [Plan(topic, (outbox, entry.sequence)) for entry in entries]
         for each, entry in zip(plans, entries, strict=True):
-            await sns.courier.deliver(each, route, Letter.from_held(entry.message))
+            letter = Letter.from_held(entry.message)
+            if node.clock.now() - entry.message.sent_at > SECOND:
+                letter = letter.late()
+            await sns.courier.deliver(each, route, letter)
         return plans
 
     await Pump(

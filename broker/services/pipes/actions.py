@@ -52,6 +52,11 @@ class Pipes:
             raise invalid(f"A pipe can have at most {_FILTERS} filters.")
         _RULES.check(PipeConsumer(self.node, pipe), call)
 
+    async def switch(self, call: Call, name: str, *, on: bool) -> Pipe:
+        async with self.node.store.edit_catalog() as edit:
+            pipe = self.find(call, _arn(call, name), "StartPipe" if on else "StopPipe")
+            return save_change(self.node, edit, pipe, replace(pipe, enabled=on))
+
     def state_reason(self, pipe: Pipe) -> str:
         activity = self.node.service(Supervisor).activity(pipe)
         return f"PROBLEM: {activity.last_error}" if activity.paused else "USER_INITIATED"
@@ -102,18 +107,12 @@ async def update_pipe(pipes: Pipes, call: Call, request: shapes.UpdateRequest) -
 
 @PIPES.action(route=f"POST {_PIPE}/start")
 async def start_pipe(pipes: Pipes, call: Call, request: shapes.PipeRequest) -> shapes.Status:
-    async with pipes.node.store.edit_catalog() as edit:
-        pipe = pipes.find(call, _arn(call, request.name), "StartPipe")
-        pipe = save_change(pipes.node, edit, pipe, replace(pipe, enabled=True))
-    return shapes.status(pipe, "STARTING")
+    return shapes.status(await pipes.switch(call, request.name, on=True), "STARTING")
 
 
 @PIPES.action(route=f"POST {_PIPE}/stop")
 async def stop_pipe(pipes: Pipes, call: Call, request: shapes.PipeRequest) -> shapes.Status:
-    async with pipes.node.store.edit_catalog() as edit:
-        pipe = pipes.find(call, _arn(call, request.name), "StopPipe")
-        pipe = save_change(pipes.node, edit, pipe, replace(pipe, enabled=False))
-    return shapes.status(pipe, "STOPPING")
+    return shapes.status(await pipes.switch(call, request.name, on=False), "STOPPING")
 
 
 @PIPES.action(route=f"DELETE {_PIPE}")

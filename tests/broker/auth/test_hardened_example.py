@@ -7,20 +7,17 @@ EXAMPLE = Path(__file__).parents[3] / "config" / "hardened.toml"
 TOPIC = f"arn:aws:sns:us-east-1:{HOME}:orders"
 
 
-def test_the_hardened_example_carries_an_order_and_allows_nothing_more(start_broker, tmp_path):
+def test_the_hardened_example_carries_an_order_and_allows_no_more(serve, start_broker, tmp_path):
     secrets = tmp_path / "secrets"
     secrets.mkdir()
     for user in "operator", "checkout", "billing":
         (secrets / user).write_text(f"secret of {user}\n")
-    local = start_broker(tls_self_signed=True, data_dir=tmp_path / "certificate")
-    certificate = local.server.certificate_file
-    for name in "tls.crt", "tls.key":
-        pems = (file.read_text() for file in sorted(certificate.parent.glob("*.pem")))
-        (secrets / name).write_text("".join(pems))
-    config = shutil.copy(EXAMPLE, tmp_path)
-    on_loopback = {"host": "127.0.0.1", "port": 0, "memory": False}
-    start_broker(config, **on_loopback).stop()
-    broker = start_broker(config, **on_loopback)
+    start_broker(tls_self_signed=True, data_dir=tmp_path / "generated").stop()
+    certificate = shutil.copy(tmp_path / "generated" / "tls-cert.pem", secrets / "tls.crt")
+    shutil.copy(tmp_path / "generated" / "tls-key.pem", secrets / "tls.key")
+    on_loopback = "--config", shutil.copy(EXAMPLE, tmp_path), "--host", "127.0.0.1"
+    assert serve(*on_loopback).terminate() == 0
+    broker = serve(*on_loopback)
 
     def client(user, service):
         keys = {"aws_access_key_id": user.upper(), "aws_secret_access_key": f"secret of {user}"}

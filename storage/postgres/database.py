@@ -48,6 +48,9 @@ _SERVER_SETTINGS = {
     "default_transaction_isolation": "read committed",
     # A node that hangs in a transaction must not keep a queue's lock.
     "idle_in_transaction_session_timeout": "10s",
+    # Nor may one that has vanished keep its connections for hours.
+    "tcp_keepalives_idle": "30",
+    "tcp_keepalives_interval": "5",
     # Each statement has one right plan, an indexed one, whatever the statistics say.
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
@@ -120,6 +123,10 @@ class Database:
             async with asyncio.timeout(CONNECT_SECONDS):
                 await self._pool.close()  # which falls back on cutting the connections
 
+    async def renew_connections(self) -> None:
+        """After a failover the idle ones may lead nowhere, and each would cost a timeout."""
+        await self._pool.expire_connections()
+
     def submit(
         self,
         step: Step[T, R],
@@ -156,8 +163,9 @@ class Database:
         return self.run(lambda connection: connection.fetch(statement, *arguments))
 
     @asynccontextmanager
-    async def connection(self, seconds: float | None = STEP_SECONDS) -> AsyncIterator[Connection]:
+    async def connection(self, *, patient: bool = False) -> AsyncIterator[Connection]:
         """A connection for a limited time, with the database's errors put in the API's terms."""
+        seconds = None if patient else STEP_SECONDS
         try:
             async with asyncio.timeout(seconds), self._pool.acquire() as connection:
                 try:
@@ -186,7 +194,7 @@ class Database:
     async def _prepare(self, connection: Connection) -> None:
         if not self.alone and not await connection.fetchval(sql.node.share_store, self.schema_id):
             raise ConnectionRefusedError("an export or an import is using the store")
-        await connection.execute(sql.node.insist_on_durability)
+        await connection.execute(sql.node.prepare_connection)
 
     async def _serve(
         self, key: Hashable, step: Step[Any, Any], waiting: deque[_Waiting], only_if_awaited: bool

@@ -115,9 +115,13 @@ class Session:
                     await self.begin()
                     log.info("database available again")
                     self._wakeups.look_everywhere()  # announcements were missed
-            except (*FAILURES, SetupError, StoreUnavailable) as error:
-                self._database.complain(error)
+            except Exception as error:
+                if isinstance(error, (*FAILURES, SetupError, StoreUnavailable)):
+                    self._database.complain(error)
+                else:
+                    log.exception("database session failed")
                 self._end()
+                await self._database.renew_connections()
                 await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def leave(self) -> None:

@@ -173,13 +173,19 @@ class PostgresStore:
     async def lease(
         self, queue: Queue, count: int, visibility: Millis, dead_letters: DeadLetters | None
     ) -> list[Entry]:
-        return await self._database.submit(
-            self._backlog(queue).lease,
-            Ask(count, visibility, dead_letters),
-            count * MESSAGE_WEIGHT,
-            lane=(visibility, dead_letters and (dead_letters[0].id, dead_letters[1])),
-            only_if_awaited=True,
-        )
+        try:
+            return await self._database.submit(
+                self._backlog(queue).lease,
+                Ask(count, visibility, dead_letters),
+                count * MESSAGE_WEIGHT,
+                lane=(visibility, dead_letters and (dead_letters[0].id, dead_letters[1])),
+                only_if_awaited=True,
+            )
+        except ApiError as error:
+            if not (dead_letters and _is_no_such_queue(error)):
+                raise
+        # What another node has just deleted may be the dead-letter queue, and not this one.
+        return await self.lease(queue, count, visibility, None)
 
     async def wait(self, queue: Queue, seconds: float | None) -> bool:
         if not self._is_defined(queue):

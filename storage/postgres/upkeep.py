@@ -39,7 +39,7 @@ class Upkeep:
             await asyncio.sleep(seconds)
             # The database was away, which is logged, or a queue was deleted meanwhile.
             with suppress(ApiError):
-                await self.claims.run_alone(chore.__name__, again_and_again)
+                await self.claims.run_alone(f"upkeep {chore.__name__}", again_and_again)
 
     async def sweep(self) -> None:
         await self.catalog.refresh()  # an outdated retention would delete too much
@@ -61,7 +61,7 @@ class Upkeep:
     async def vacuum(self) -> None:
         """Autovacuum comes by once a minute, in which a busy queue leaves a million dead rows."""
         for (table,) in await self.database.fetch(sql.upkeep.cluttered_tables):
-            async with self.database.connection(seconds=None) as connection:
+            async with self.database.connection(patient=True) as connection:
                 await connection.execute(sql.upkeep.vacuum.format(table=table))
 
     async def expire_as_of(self, queue: Queue, now: Millis) -> None:

@@ -29,8 +29,10 @@ SELECT pg_try_advisory_lock_shared($1, 2)
 -- name: monopolise_store
 SELECT pg_try_advisory_lock($1, 2)
 
--- name: insist_on_durability
--- Every other value waits at least for the local disk, and is the operator's to choose.
+-- name: prepare_connection
+-- A statement that its node has given up on must not wait on for a lock. And commits wait for the
+-- disk: every value but 'off' does that, and is the operator's to choose.
+SET lock_timeout = '20s';
 SELECT set_config('synchronous_commit', 'on', false)
 WHERE current_setting('synchronous_commit') = 'off'
 

@@ -1,0 +1,39 @@
+import asyncpg
+import pytest
+
+from tests.storage.support import Rig
+
+
+@pytest.fixture
+async def open_node(tmp_path, request):
+    """Opens stores that share a database, as nodes do."""
+    rigs = []
+
+    async def open_node(url=None, **options):
+        rigs.append(Rig("postgres", tmp_path, url or postgres_url(), **options))
+        return await rigs[-1].open()
+
+    def postgres_url():
+        return request.getfixturevalue("postgres_url")
+
+    yield open_node
+    for rig in rigs:
+        await rig.close()
+
+
+@pytest.fixture
+async def rig(open_node):
+    return await open_node()
+
+
+@pytest.fixture
+async def other(open_node):
+    return await open_node()
+
+
+@pytest.fixture
+async def database(postgres_url):
+    """A connection past the store, to see or spoil what lies in the tables."""
+    connection = await asyncpg.connect(postgres_url)
+    yield connection
+    await connection.close()

@@ -1,0 +1,70 @@
+import asyncio
+
+import pytest
+
+from fanq.core.errors import StoreUnavailable
+from fanq.core.records import Record
+from fanq.queues.store import Shipment
+from tests.postgres_server import PostgresServer
+from tests.storage.support import eventually
+
+
+async def test_a_node_refuses_while_the_database_is_away_and_then_carries_on(open_node):
+    with PostgresServer() as server:
+        rig = await open_node(server.url)
+        queue, polled = await rig.queue("orders.fifo"), await rig.queue("polled")
+        await rig.send(queue, "a1", "a2")
+        await rig.lease(queue, 1)
+        waiting = asyncio.create_task(rig.store.wait(polled, 60))
+        working = asyncio.Event()
+
+        async def work():
+            working.set()
+            await asyncio.Event().wait()
+
+        job = asyncio.create_task(rig.store.run_alone("job", work))
+        await working.wait()
+
+        server.stop(immediate=True)
+
+        with pytest.raises(StoreUnavailable):
+            await job
+        assert not rig.store.is_healthy()
+        steps = rig.send(queue, "a3"), rig.lease(queue), rig.counts(queue), rig.queue("new")
+        for outcome in await asyncio.gather(*steps, return_exceptions=True):
+            assert isinstance(outcome, StoreUnavailable)
+
+        server.start()
+
+        await eventually(rig.store.is_healthy)
+        assert await rig.counts(queue) == (1, 1, 0)
+        await rig.send(polled, "1")
+        assert await waiting
+        await rig.store.run_alone("job", lambda: asyncio.sleep(0))
+        await rig.close()
+
+
+async def test_a_step_that_hangs_is_given_up_with_those_behind_it(rig, database, monkeypatch):
+    monkeypatch.setattr("fanq.storage.postgres.database.STEP_SECONDS", 0.2)
+    queue = await rig.queue("orders.fifo")
+    async with database.transaction():
+        await database.execute("SELECT pg_advisory_xact_lock($1)", queue.id)
+        stuck = asyncio.create_task(rig.send(queue, "a1"))
+        await asyncio.sleep(0.05)
+        outcomes = await asyncio.gather(stuck, rig.send(queue, "a2"), return_exceptions=True)
+    assert [type(outcome) for outcome in outcomes] == [StoreUnavailable] * 2
+    monkeypatch.undo()
+    await rig.send(queue, "a3")
+    assert await rig.contents(queue) == ["a3"]
+
+
+async def test_a_shipment_that_fails_at_its_last_write_leaves_nothing(rig, database):
+    plain, fifo = await rig.queue(), await rig.queue("orders.fifo")
+    message = rig.message("1", group="g")
+    await database.execute("ALTER TABLE records ADD CHECK (false)")
+    with pytest.raises(StoreUnavailable):
+        await rig.ship(
+            Shipment([(plain, message), (fifo, message)], records=[Record("s", "k", b"")])
+        )
+    assert await rig.counts(plain) == await rig.counts(fifo) == (0, 0, 0)
+    assert await rig.store.marks(fifo.id) == []

@@ -22,7 +22,6 @@ log = structlog.get_logger()
 
 Keys: TypeAlias = Mapping[str, str | tuple[str, ...]]
 
-_REMEMBERED_DECISIONS = 1024
 _NEEDS_RESOURCE_POLICY = ("kms:", "sts:assumerole")
 _ROOT_MAY_ALWAYS = frozenset(
     f"{service}:{action}"
@@ -111,8 +110,7 @@ def decide(
         return Decision(True, None, "as the account's administrator")
 
     context = _context(call, identity, owner, keys)
-    policies = (policy, identity.session_policy, *identity.policies.values())
-    timed = any(each.depends_on_time for each in policies if each)
+    timed = depends_on_time(identity, policy)
     if timed:
         if identity.clock is None:
             return Decision(False, None, "because the policy reads the time, which is not known")
@@ -124,10 +122,13 @@ def decide(
     question = Question(action.lower(), resource, identity.names, account_root, context)
     decision = _evaluate(caller, identity, question, action, owner, policy)
     if not timed and decision.allowed:
-        if len(identity.decisions) >= _REMEMBERED_DECISIONS:
-            identity.decisions.clear()
-        identity.decisions[asked] = decision
+        identity.remember(asked, decision)
     return decision
+
+
+def depends_on_time(identity: Identity, policy: Policy | None) -> bool:
+    policies = (policy, identity.session_policy, *identity.policies.values())
+    return any(each.depends_on_time for each in policies if each)
 
 
 def _context(

@@ -1,5 +1,6 @@
 """Who makes a call."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -7,6 +8,8 @@ from msgspec import Struct
 
 from fanq.core.clock import Clock
 from fanq.core.policy import Policy
+
+_REMEMBERED_DECISIONS = 1024
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -22,8 +25,13 @@ class Identity:
     session_policy: Policy | None = None
     clock: Clock | None = None
     """Without one, a policy that reads the time refuses."""
-    decisions: dict[Any, Any] = field(default_factory=dict)
-    """Answers that `core.access` has given this caller."""
+    decisions: dict[Hashable, Any] = field(default_factory=dict)
+    """What it has been allowed, by everything that the decision depended on."""
+
+    def remember(self, asked: Hashable, answer: object) -> None:
+        if len(self.decisions) >= _REMEMBERED_DECISIONS:
+            self.decisions.clear()
+        self.decisions[asked] = answer
 
 
 class Caller(Struct, frozen=True):

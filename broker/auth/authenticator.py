@@ -25,7 +25,9 @@ Identified: TypeAlias = tuple[Caller, str | None, str | None]
 T = TypeVar("T")
 
 SESSION_KEY_PREFIX = "ASIA"
-_CREDENTIAL = re.compile(r"Credential=([^/,&\s]{0,256})/[0-9]{8}/([a-z0-9-]{1,40})/([a-z0-9-]+)/")
+_CREDENTIAL = re.compile(
+    r"Credential=([^/,&\s]*)(?:/[0-9]{8}/([a-z0-9-]{1,40})/([a-z0-9-]{1,40})/)?"
+)
 _SIGNATURE_LENGTH = 64
 _REMEMBERED = 1024
 
@@ -46,15 +48,15 @@ class _Trusting:
         unsigned = Caller.administrator(DEFAULT_ACCOUNT, signed=False, clock=principals.clock)
         self._unsigned: Identified = unsigned, None, None
         self._known: dict[bytes, Identified] = {}
-        """By the Authorization header, less its signature."""
+        """By the Authorization header, up to its first comma."""
 
     def identify(self, request: Request, peer: Peer) -> Identified:
-        spelled = request.spelling.get(b"authorization")
-        if spelled is None:
+        place = request.spelling.get(b"authorization")
+        if place is None:
             if request.query and sigv4.is_presigned(request):
                 return self._claimed(unquote(request.query))
             return self._unsigned
-        credential = request.fields[spelled].partition(b",")[0]
+        credential = request.fields[place].partition(b",")[0]
         return self._known.get(credential) or _remember(
             self._known, credential, self._claimed(credential.decode("latin-1"))
         )
@@ -83,10 +85,10 @@ class _Verifying:
         """By the Authorization header, less its signature. Only a verified request adds one."""
 
     def identify(self, request: Request, peer: Peer) -> Identified:
-        spelled = request.spelling.get(b"authorization")
-        if spelled is None:
+        place = request.spelling.get(b"authorization")
+        if place is None:
             return self._verify(request, peer) if sigv4.is_presigned(request) else self._anonymous
-        header = request.fields[spelled]
+        header = request.fields[place]
         if known := self._known.get(header[:-_SIGNATURE_LENGTH]):
             quick, identified, expires_at = known
             if quick.accepts(request, header[-_SIGNATURE_LENGTH:], time()) and (

@@ -121,7 +121,7 @@ async def assume_role(
     if principals.open_mode:
         key_id = SESSION_KEY_PREFIX + account
     else:
-        _authorize(principals, call, request, account)
+        _authorise(principals, call, request, account)
         key_id = SESSION_KEY_PREFIX + base64.b32encode(os.urandom(10)).decode()
     expires_at = principals.clock.now() // SECOND + request.duration_seconds
     session = Session(key_id, role_arn, name, expires_at * SECOND, policy)
@@ -135,7 +135,7 @@ async def assume_role(
     )
 
 
-def _authorize(
+def _authorise(
     principals: Principals, call: Call, request: AssumeRoleRequest, account: str
 ) -> None:
     role = principals.roles.get(request.role_arn)

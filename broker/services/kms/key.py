@@ -50,6 +50,10 @@ class Key(Resource, frozen=True, kw_only=True):
         return self.key.rpartition("/")[2]
 
     @cached_property
+    def region(self) -> str:
+        return self.key.split(":")[3]
+
+    @cached_property
     def account(self) -> str:
         return self.key.split(":")[4]
 

@@ -1,6 +1,6 @@
 """Finds keys, authorises their use, and keeps their schedules."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
 from fanq.broker.node import Node
@@ -44,23 +44,29 @@ class Keyring:
         """A key on which the caller may perform the action."""
         arn = arn_of(reference, call.region, call.caller.account)
         key = self.get(arn) if by_alias else self.keys.get(arn)
-        if key is None or key.arn.split(":")[3] != call.region:
+        if key is None or key.region != call.region:
             # Only a caller that could use the key learns that there is none.
-            self.authorize_in_account(call, action, arn)
+            self.authorise_in_account(call, action, arn)
             kind = "Alias" if ":alias/" in arn else "Key"
             raise error("NotFound", f"{kind} '{arn}' does not exist")
-        self.authorize(call, key, action)
+        self.authorise(call, key, (action,), {})
         reads = action.startswith(("Describe", "Get", "List")) and action not in _SAME_ACCOUNT_ONLY
         if key.account != call.caller.account and not reads:
             raise error("AccessDenied", f"kms:{action} cannot be called across accounts.")
         return key
 
-    def authorize(self, call: Call, key: Key, action: str, keys: Keys | None = None) -> None:
-        keys = {**condition_keys(call, key), **(keys or {})}
-        if reason := refusal(call, f"kms:{action}", key.arn, key.account, key.access_policy, keys):
-            raise error("AccessDenied", reason)
+    async def read(self, call: Call, reference: str, action: str, *, by_alias: bool = False) -> Key:
+        """As `find`, outside an edit: the key may have changed on another node just now."""
+        await self.store.refresh_catalog()
+        return self.find(call, reference, action, by_alias=by_alias)
 
-    def authorize_in_account(self, call: Call, action: str, resource: str = "*") -> None:
+    def authorise(self, call: Call, key: Key, actions: Iterable[str], more_keys: Keys) -> None:
+        keys, policy = {**condition_keys(call, key), **more_keys}, key.access_policy
+        for action in actions:
+            if reason := refusal(call, f"kms:{action}", key.arn, key.account, policy, keys):
+                raise error("AccessDenied", reason)
+
+    def authorise_in_account(self, call: Call, action: str, resource: str = "*") -> None:
         if reason := refusal(call, f"kms:{action}", resource, call.caller.account, None):
             raise error("AccessDenied", reason)
 

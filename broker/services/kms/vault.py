@@ -8,8 +8,7 @@ checked at every use, so disabling a key or taking a grant away does not lag.
 import asyncio
 import os
 from binascii import a2b_base64, b2a_base64
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 import structlog
@@ -45,6 +44,16 @@ _REFUSALS = {
 _decode_wrapped = msgpack.Decoder(tuple[str, int, bytes]).decode
 
 
+class _Use(NamedTuple):
+    """A queue's or a topic's use of a key."""
+
+    service: str
+    region: str
+    account: str
+    keys: dict[str, str]
+    """For the conditions of policies."""
+
+
 class _DataKey(NamedTuple):
     cipher: AESGCM
     wrapped: bytes
@@ -68,7 +77,7 @@ class KeyringVault:
 
     def check_transport(self, call: Call, resource_arn: str) -> None:
         if not call.caller.signed or (self._has_tls and not call.peer.secure):
-            noun = "topic" if resource_arn.split(":")[2] == "sns" else "queue"
+            noun = "topic" if _use(resource_arn).service == "sns" else "queue"
             needs = "HTTPS and SigV4" if self._has_tls else "SigV4"
             raise ApiError("InvalidSecurity", f"All requests to this {noun} must use {needs}.", 403)
 
@@ -97,7 +106,11 @@ class KeyringVault:
         self, call: Call, resource_arn: str, reuse_seconds: int, body: str, data_key: bytes
     ) -> str:
         key_arn, index, sealed_key = _decode_wrapped(data_key)
-        key = self._checked(call, resource_arn, key_arn, ("Decrypt",))
+        key = self._keyring.get(key_arn)
+        if key is None or index >= len(key.materials):  # made or rotated on another node just now
+            await self._keyring.store.refresh_catalog()
+        use = _use(resource_arn)
+        key = self._checked(call, use, key_arn, self._keyring.get(key_arn), ("Decrypt",))
         cipher = self._opening.get(data_key)
         if cipher is None:
             if len(self._opening) >= _REMEMBERED_KEYS:
@@ -110,51 +123,55 @@ class KeyringVault:
         self, call: Call, resource_arn: str, key_id: str, actions: tuple[str, ...]
     ) -> Key:
         self.check_transport(call, resource_arn)
-        _, _, _, region, account, _ = resource_arn.split(":", 5)
-        arn = arn_of(key_id, region, account)
-        if self._keyring.get(arn) is None:
-            if any(arn == arn_of(name, region, account) for name in SERVICE_ALIASES):
-                await self._create_managed(arn)
-            elif self._open_mode:
-                if resource_arn not in self._stood_in_for:
-                    self._stood_in_for.add(resource_arn)
-                    log.warning("no such KMS key; using a stand-in", key=arn, resource=resource_arn)
-                arn = arn_of(STAND_IN, region, account)
-                await self._create_managed(arn)
-        return self._checked(call, resource_arn, arn, actions)
+        use = _use(resource_arn)
+        arn = arn_of(key_id, use.region, use.account)
+        key = self._keyring.get(arn) or await self._when_missing(use, arn)
+        return self._checked(call, use, arn, key, actions)
 
-    def _checked(self, call: Call, resource_arn: str, arn: str, actions: tuple[str, ...]) -> Key:
-        _, _, service, region, _, _ = resource_arn.split(":", 5)
-        with _in_terms_of(service):
-            key = self._keyring.get(arn)
-            if key is None or key.arn.split(":")[3] != region:
+    async def _when_missing(self, use: _Use, arn: str) -> Key | None:
+        if arn not in self._stood_in_for:
+            await self._keyring.store.refresh_catalog()
+            if key := self._keyring.get(arn):
+                return key
+            if any(arn == arn_of(name, use.region, use.account) for name in SERVICE_ALIASES):
+                return await self._managed(arn)
+            if not self._open_mode:
+                return None
+            self._stood_in_for.add(arn)
+            log.warning("no such KMS key, so a stand-in encrypts", key=arn)
+        return await self._managed(arn_of(STAND_IN, use.region, use.account))
+
+    async def _managed(self, alias_arn: str) -> Key | None:
+        if alias_arn not in self._keyring.aliases:
+            # The caller may be an inline action, which has no task in which to edit the catalog.
+            await asyncio.shield(self._jobs.spawn(self._keyring.create_managed(alias_arn)))
+        return self._keyring.get(alias_arn)
+
+    def _checked(
+        self, call: Call, use: _Use, arn: str, key: Key | None, actions: tuple[str, ...]
+    ) -> Key:
+        try:
+            if key is None or key.region != use.region:
                 raise error("NotFound", f"Key '{arn}' does not exist")
             if not (call.caller.unrestricted and call.caller.account == key.account):
-                keys = {
-                    "kms:ViaService": f"{service}.{region}.amazonaws.com",
-                    f"kms:EncryptionContext:{_CONTEXT_KEYS[service]}": resource_arn,
-                }
-                for action in actions:
-                    self._keyring.authorize(call, key, action, keys)
+                self._keyring.authorise(call, key, actions, use.keys)
             check_enabled(key)
-            return key
+        except ApiError as refused:
+            name, message = _REFUSALS[refused.code], refused.message
+            if use.service == "sns":
+                raise ApiError(f"KMS{name}", message, shape=f"KMS{name}Exception") from None
+            raise ApiError(f"KMS.{name}Exception", message, shape=f"Kms{name}") from None
+        return key
 
-    async def _create_managed(self, alias_arn: str) -> None:
-        if alias_arn in self._keyring.aliases:
-            return
-        # The caller may be an inline action, which has no task in which to edit the catalog.
-        await asyncio.shield(self._jobs.spawn(self._keyring.create_managed(alias_arn)))
 
-
-@contextmanager
-def _in_terms_of(service: str) -> Iterator[None]:
-    try:
-        yield
-    except ApiError as refused:
-        name, message = _REFUSALS[refused.code], refused.message
-        if service == "sns":
-            raise ApiError(f"KMS{name}", message, shape=f"KMS{name}Exception") from None
-        raise ApiError(f"KMS.{name}Exception", message, shape=f"Kms{name}") from None
+@lru_cache(_REMEMBERED_KEYS)
+def _use(resource_arn: str) -> _Use:
+    _, _, service, region, account, _ = resource_arn.split(":", 5)
+    keys = {
+        "kms:ViaService": f"{service}.{region}.amazonaws.com",
+        f"kms:EncryptionContext:{_CONTEXT_KEYS[service]}": resource_arn,
+    }
+    return _Use(service, region, account, keys)
 
 
 def _new_data_key(key: Key, now: Millis) -> _DataKey:

@@ -24,7 +24,7 @@ class AliasRequest(DeleteAliasRequest):
 
 @KMS.action()
 async def create_alias(keyring: Keyring, call: Call, request: AliasRequest) -> None:
-    arn = _authorized_arn(keyring, call, request.alias_name, "CreateAlias")
+    arn = _authorised_arn(keyring, call, request.alias_name, "CreateAlias")
     async with keyring.store.edit_catalog() as edit:
         key, now = _target(keyring, call, request, "CreateAlias"), keyring.clock.now()
         if arn in keyring.aliases:
@@ -67,7 +67,8 @@ async def list_aliases(
     keyring: Keyring, call: Call, request: ListAliasesRequest
 ) -> ListAliasesResult:
     """A service's alias is listed before it has a key."""
-    keyring.authorize_in_account(call, "ListAliases")
+    keyring.authorise_in_account(call, "ListAliases")
+    await keyring.store.refresh_catalog()
     place = call.region, call.caller.account
     prefix = arn_of("alias/", *place)
     arns = {arn for arn in keyring.aliases if arn.startswith(prefix)}
@@ -91,18 +92,18 @@ def _entry(arn: str, alias: Alias | None) -> AliasListEntry:
     return AliasListEntry(name, arn, key_id, alias.created_at / SECOND, alias.updated_at / SECOND)
 
 
-def _authorized_arn(keyring: Keyring, call: Call, name: str, action: str) -> str:
+def _authorised_arn(keyring: Keyring, call: Call, name: str, action: str) -> str:
     if not _NAME.fullmatch(name):
         raise invalid('Alias must start with "alias/" and hold only letters, digits and / _ -')
     arn = arn_of(name, call.region, call.caller.account)
-    keyring.authorize_in_account(call, action, arn)
+    keyring.authorise_in_account(call, action, arn)
     if name.startswith("alias/aws/"):
         raise error("NotAuthorized", "The prefix alias/aws/ is reserved.")
     return arn
 
 
 def _existing(keyring: Keyring, call: Call, name: str, action: str) -> Alias:
-    arn = _authorized_arn(keyring, call, name, action)
+    arn = _authorised_arn(keyring, call, name, action)
     if arn not in keyring.aliases:
         raise error("NotFound", f"Alias {arn} is not found.")
     alias = keyring.aliases[arn]

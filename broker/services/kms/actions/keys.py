@@ -53,9 +53,9 @@ class CreateKeyRequest(Shape):
 
 @KMS.action()
 async def create_key(keyring: Keyring, call: Call, request: CreateKeyRequest) -> Described:
-    keyring.authorize_in_account(call, "CreateKey")
+    keyring.authorise_in_account(call, "CreateKey")
     if request.tags:
-        keyring.authorize_in_account(call, "TagResource")
+        keyring.authorise_in_account(call, "TagResource")
     kind = request.key_usage, request.key_spec, request.customer_master_key_spec, request.origin
     if kind != ("ENCRYPT_DECRYPT", _SYMMETRIC, _SYMMETRIC, "AWS_KMS") or request.multi_region:
         message = "Only single-Region symmetric encryption keys of origin AWS_KMS are supported."
@@ -81,9 +81,9 @@ async def describe_key(keyring: Keyring, call: Call, request: KeyRequest) -> Des
     if request.key_id in SERVICE_ALIASES:
         alias_arn = arn_of(request.key_id, call.region, call.caller.account)
         if alias_arn not in keyring.aliases:
-            keyring.authorize_in_account(call, "DescribeKey")
+            keyring.authorise_in_account(call, "DescribeKey")
             await keyring.create_managed(alias_arn)
-    return _described(keyring.find(call, request.key_id, "DescribeKey", by_alias=True))
+    return _described(await keyring.read(call, request.key_id, "DescribeKey", by_alias=True))
 
 
 class KeyListEntry(Shape):
@@ -97,7 +97,8 @@ class ListKeysResult(Page, kw_only=True):
 
 @KMS.action()
 async def list_keys(keyring: Keyring, call: Call, request: Listing) -> ListKeysResult:
-    keyring.authorize_in_account(call, "ListKeys")
+    keyring.authorise_in_account(call, "ListKeys")
+    await keyring.store.refresh_catalog()
     prefix = arn_of("", call.region, call.caller.account)
     arns, rest = page_of((arn for arn in keyring.keys if arn.startswith(prefix)), request)
     return ListKeysResult(keys=[KeyListEntry(arn[len(prefix) :], arn) for arn in arns], **rest)

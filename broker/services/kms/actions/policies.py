@@ -27,7 +27,7 @@ class GetKeyPolicyResult(Shape):
 async def get_key_policy(
     keyring: Keyring, call: Call, request: GetKeyPolicyRequest
 ) -> GetKeyPolicyResult:
-    key = keyring.find(call, request.key_id, "GetKeyPolicy")
+    key = await keyring.read(call, request.key_id, "GetKeyPolicy")
     _check_name(request.policy_name)
     return GetKeyPolicyResult(key.policy, _NAME)
 
@@ -54,7 +54,7 @@ class ListKeyPoliciesResult(Page, kw_only=True):
 async def list_key_policies(
     keyring: Keyring, call: Call, request: KeyListing
 ) -> ListKeyPoliciesResult:
-    keyring.find(call, request.key_id, "ListKeyPolicies")
+    await keyring.read(call, request.key_id, "ListKeyPolicies")
     return ListKeyPoliciesResult(policy_names=[_NAME], truncated=False)
 
 

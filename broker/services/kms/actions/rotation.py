@@ -44,7 +44,7 @@ class GetKeyRotationStatusResult(Shape):
 async def get_key_rotation_status(
     keyring: Keyring, call: Call, request: KeyRequest
 ) -> GetKeyRotationStatusResult:
-    key = keyring.find(call, request.key_id, "GetKeyRotationStatus")
+    key = await keyring.read(call, request.key_id, "GetKeyRotationStatus")
     if key.rotation_days is None or key.state == "PendingDeletion":
         return GetKeyRotationStatusResult(key.arn, False)
     return GetKeyRotationStatusResult(key.arn, True, key.rotation_days, key.rotates_at / SECOND)
@@ -81,7 +81,7 @@ class ListKeyRotationsResult(Page, kw_only=True):
 async def list_key_rotations(
     keyring: Keyring, call: Call, request: KeyListing
 ) -> ListKeyRotationsResult:
-    key = keyring.find(call, request.key_id, "ListKeyRotations")
+    key = await keyring.read(call, request.key_id, "ListKeyRotations")
     indexes, rest = page_of((f"{index:06}" for index in range(1, len(key.materials))), request)
     rotations = [
         Rotation(key.arn, each.created_at / SECOND, "ON_DEMAND" if each.on_demand else "AUTOMATIC")

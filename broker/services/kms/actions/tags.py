@@ -45,7 +45,7 @@ class ListResourceTagsResult(Page, kw_only=True):
 async def list_resource_tags(
     keyring: Keyring, call: Call, request: KeyListing
 ) -> ListResourceTagsResult:
-    key = keyring.find(call, request.key_id, "ListResourceTags")
+    key = await keyring.read(call, request.key_id, "ListResourceTags")
     names, rest = page_of(key.tags, request)
     return ListResourceTagsResult(tags=[Tag(name, key.tags[name]) for name in names], **rest)
 

@@ -149,3 +149,14 @@ def test_an_encrypted_queue_refuses_plain_http_once_the_broker_has_tls(start_bro
     plain = broker.client("sqs", endpoint_url=broker.server.listeners[1].url)
     error = refused(plain.send_message, QueueUrl=queue.url, MessageBody="in the clear")
     assert error["Message"] == "All requests to this queue must use HTTPS and SigV4."
+
+
+def test_a_key_made_or_rotated_on_one_node_serves_at_once_on_another(
+    start_broker, postgres_url, tmp_path
+):
+    shared = ADMINISTRATOR | {"store": postgres_url, "key_file": tmp_path / "key"}
+    one, other = start_broker(**shared), start_broker(**shared)
+    key = one.client("kms").create_key()["KeyMetadata"]["Arn"]
+    other.client("kms").rotate_key_on_demand(KeyId=key)
+    QueueClient(other.client("sqs"), "orders", KmsMasterKeyId=key).send("sealed")
+    assert bodies(QueueClient(one.client("sqs"), "orders").receive()) == ["sealed"]

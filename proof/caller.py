@@ -106,7 +106,7 @@ class Caller:
         timing, reply = await self.sqs(
             "ReceiveMessage",
             queue,
-            MaxNumberOfMessages=self.random.choice([1, 10, 10, 10, 10]),
+            MaxNumberOfMessages=self.random.choice([1, *[10] * 9]),
             VisibilityTimeout=LEASE_SECONDS,
             WaitTimeSeconds=1,
             MessageSystemAttributeNames=["ApproximateReceiveCount"],

@@ -14,7 +14,8 @@ FIFO, POISONED, DEAD = "ordered.fifo", "poisoned", "dead-letters"
 # Nothing is taken from it until the drain, so its messages must outlive every fault that follows.
 HOARD = "hoard"
 SUBSCRIBED, LATE = ["fan-0", "fan-1", "fan-2"], "late"
-CONSUMERS = {"plain": 6, FIFO: 6, POISONED: 2, DEAD: 1, LATE: 1} | dict.fromkeys(SUBSCRIBED, 1)
+# Many clients, so that the stores have calls to gather into one commit, as under real load.
+CONSUMERS = {"plain": 60, FIFO: 24, POISONED: 6, DEAD: 2, LATE: 1} | dict.fromkeys(SUBSCRIBED, 3)
 QUEUES = [*CONSUMERS, HOARD]
 
 
@@ -47,11 +48,11 @@ Step = Callable[[Caller], Awaitable[None]]
 
 def producers() -> list[Step]:
     return [
-        *[partial(send, "plain")] * 3,
-        *[OrderedSender(f"sender-{number}") for number in range(3)],
-        partial(send, POISONED),
-        partial(send, HOARD),
-        *[partial(Caller.publish, topic="events")] * 3,
+        *[partial(send, "plain")] * 30,
+        *[OrderedSender(f"sender-{number}") for number in range(10)],
+        *[partial(send, POISONED)] * 3,
+        *[partial(send, HOARD)] * 3,
+        *[partial(Caller.publish, topic="events")] * 12,
         partial(publish_just_after_subscribing, count()),
     ]
 
@@ -61,7 +62,7 @@ def consumers() -> list[Step]:
 
 
 def new_serials(caller: Caller) -> list[int]:
-    return [caller.shared.next_serial() for _ in range(caller.random.choice([1, 10, 10, 10]))]
+    return [caller.shared.next_serial() for _ in range(caller.random.choice([1, *[10] * 7]))]
 
 
 async def send(queue: str, caller: Caller) -> None:

@@ -17,6 +17,8 @@ from proof.torn_tail import tear_postgres_log, tear_sqlite_log
 from tests.postgres_server import PostgresServer
 
 PATIENCE = 45
+RESUMED = 500
+"""Messages acknowledged after a fault, by which service counts as having resumed."""
 
 
 async def until(condition: Callable[[], object], what: str) -> None:
@@ -94,7 +96,7 @@ class Nemesis:
     async def clock_back(self) -> None:
         """Every wall clock loses an hour, and a little later a node restarts on it."""
         self.cluster.set_clock_back(3600)
-        goal = self.shared.acknowledged + 100
+        goal = self.shared.acknowledged + RESUMED
         await until(lambda: self.shared.acknowledged >= goal, "service after the clock stepped")
         await self.kill()
 

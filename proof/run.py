@@ -15,7 +15,7 @@ from proof import clients
 from proof.caller import Caller, ProofError, Shared
 from proof.checker import Violation, check
 from proof.cluster import running_cluster
-from proof.faults import FAULTS, PATIENCE, Nemesis, until
+from proof.faults import FAULTS, PATIENCE, RESUMED, Nemesis, until
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ async def _load_and_drain(plan: Plan, nemesis: Nemesis, progress: Callable[[str]
         await _strike(plan, nemesis, progress)
         faults_over.set()
         await asyncio.wait(producing)
-        keep_doing([partial(clients.consume, clients.HOARD)] * 8, "hoard", drained)
+        keep_doing([partial(clients.consume, clients.HOARD)] * 30, "hoard", drained)
         await _until_empty(shared)
         drained.set()
 
@@ -93,13 +93,13 @@ async def _strike(plan: Plan, nemesis: Nemesis, progress: Callable[[str], None])
 
     share = plan.messages / (len(plan.faults) + 1)
     for number, fault in enumerate(chance.sample(plan.faults, len(plan.faults)), 1):
-        await until_acknowledged(max(number * share, shared.acknowledged + 100))
+        await until_acknowledged(max(number * share, shared.acknowledged + RESUMED))
         await asyncio.sleep(chance.uniform(0, 0.02))
         if any(node.process.poll() is not None for node in nemesis.cluster.nodes):
             raise ProofError("a node has exited by itself")
         progress(f"{number}/{len(plan.faults)} {fault}, at {shared.acknowledged:,} messages")
         await FAULTS[fault](nemesis)
-    await until_acknowledged(max(plan.messages, shared.acknowledged + 100))
+    await until_acknowledged(max(plan.messages, shared.acknowledged + RESUMED))
 
 
 async def _until_empty(shared: Shared) -> None:

@@ -15,7 +15,7 @@ from proof.faults import FAULTS, ONLY_ON_POSTGRES
 @pytest.mark.parametrize("store", ["embedded", "postgres"])
 def test_no_fault_loses_or_disturbs_a_message(store, pytestconfig):
     scratch = Path(tempfile.gettempdir())  # PostgreSQL may run as a user who cannot enter tmp_path.
-    options = f"--store {store} --kills 2 --others 1 --messages 4000 --pause 0.05".split()
+    options = f"--store {store} --kills 2 --others 1 --messages 4000 --pause 0.5".split()
     command = [sys.executable, "-m", "proof", *options, "--scratch", scratch]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

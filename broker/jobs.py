@@ -97,6 +97,7 @@ class Jobs:
             quiet_turns = 0 if await self._store.until_idle() else quiet_turns + 1
 
     async def stop(self) -> None:
+        """End every job, and start no more."""
         self._stopped = True
         for task in self._tasks:
             task.cancel()

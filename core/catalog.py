@@ -5,6 +5,7 @@ Reads come from this node's copy and never wait. Changes go through `Store.edit_
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from msgspec import Struct, field, msgpack
@@ -24,6 +25,26 @@ class Resource(Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True)
     """Unique within the kind, and usually the ARN."""
     id: int = field(default_factory=new_resource_id)
     """Owns the messages and marks stored for the resource, which are deleted with it."""
+
+
+class ArnResource(Resource, frozen=True, kw_only=True):
+    """A resource whose key is its ARN."""
+
+    @property
+    def arn(self) -> str:
+        return self.key
+
+    @cached_property
+    def account(self) -> str:
+        return self.key.split(":")[4]
+
+    @cached_property
+    def region(self) -> str:
+        return self.key.split(":")[3]
+
+    @cached_property
+    def name(self) -> str:
+        return self.key.split(":", 5)[5]
 
 
 R = TypeVar("R", bound=Resource)

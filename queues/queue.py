@@ -6,7 +6,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from fanq.core.arn import Arn
-from fanq.core.catalog import Resource
+from fanq.core.catalog import ArnResource
 from fanq.core.clock import Millis
 from fanq.core.policy import Policy
 from fanq.queues import limits
@@ -17,7 +17,7 @@ class Redrive(Struct, frozen=True):
     max_receive_count: int
 
 
-class Queue(Resource, frozen=True, kw_only=True):
+class Queue(ArnResource, frozen=True, kw_only=True):
     """Durations are in seconds, as on AWS."""
 
     kind: ClassVar[str] = "queue"
@@ -42,22 +42,6 @@ class Queue(Resource, frozen=True, kw_only=True):
     deduplication_scope: str = "queue"
     throughput_limit: str = "perQueue"
     tags: dict[str, str] = {}
-
-    @property
-    def arn(self) -> str:
-        return self.key
-
-    @cached_property
-    def account(self) -> str:
-        return self.key.split(":")[4]
-
-    @cached_property
-    def region(self) -> str:
-        return self.key.split(":")[3]
-
-    @cached_property
-    def name(self) -> str:
-        return self.key.split(":", 5)[5]
 
     @cached_property
     def access_policy(self) -> Policy | None:

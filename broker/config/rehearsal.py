@@ -18,14 +18,9 @@ def rehearse(config: Config) -> None:
 
 async def _rehearse(config: Config) -> None:
     async def apply_without_jobs(node: Node) -> None:
-        # As if another node ran the jobs, so that no webhook or function is called.
-        node.store.run_alone = _never  # type: ignore[method-assign]
+        await node.jobs.stop()  # so that no webhook or function is called
         await config.apply(node)
 
     settings = replace(config.settings, memory=True, store=None, key_file=None)
     server = await Server.start(settings, prepare=apply_without_jobs, listen=False)
     await server.stop()
-
-
-async def _never(name: str, job: object) -> None:
-    await asyncio.Event().wait()

@@ -7,17 +7,14 @@ from msgspec import field
 
 from fanq.core.api import Shape, flattened
 from fanq.core.call import Call
-from fanq.core.clock import SECOND
 from fanq.core.errors import ApiError
-from fanq.core.records import Record
-from fanq.queues import attributes, dead_letters, errors
+from fanq.queues import attributes, cooldowns, dead_letters, errors
 from fanq.queues.api import SQS
 from fanq.queues.queue import Queue, queue_arn
 from fanq.queues.service import Sqs
 from fanq.queues.shapes import QueueAttributes, QueueRequest, QueueUrlResult
 from fanq.queues.tags import checked_tags
 
-_RECENTLY_DELETED = "recently deleted queues"
 _is_name = re.compile(r"[A-Za-z0-9_-]{1,80}").fullmatch
 _is_fifo_name = re.compile(r"[A-Za-z0-9_-]{1,75}\.fifo").fullmatch
 
@@ -38,10 +35,12 @@ async def create_queue(sqs: Sqs, call: Call, request: CreateQueueRequest) -> Que
     if request.tags:
         sqs.directory.authorise(call, "TagQueue", arn)
     fifo = request.attributes.get("FifoQueue", "").lower() == "true"
-    deleted = sqs.cooldown and await sqs.store.records.get(_RECENTLY_DELETED, arn)
+    if not _is_fifo_name(name):  # an existing FIFO queue may be named with no attributes
+        _check_name(name, fifo)
+    deleted = await cooldowns.DELETE.applies(sqs, arn)
     async with sqs.store.edit_catalog() as edit:
         queue = sqs.catalog.get(Queue, arn)
-        if queue and not queue.hidden:
+        if queue:
             if differing := attributes.first_difference(queue, request.attributes):
                 raise ApiError(
                     "QueueAlreadyExists",
@@ -69,10 +68,7 @@ async def create_queue(sqs: Sqs, call: Call, request: CreateQueueRequest) -> Que
 @SQS.action()
 async def delete_queue(sqs: Sqs, call: Call, request: QueueRequest) -> None:
     queue = await sqs.directory.find(call, request.queue_url, "DeleteQueue")
-    if sqs.cooldown:
-        # First, so that the name is never free in between.
-        until = sqs.clock.now() + sqs.cooldown * SECOND
-        await sqs.store.records.put([Record(_RECENTLY_DELETED, queue.arn, b"", until)])
+    await cooldowns.DELETE.begin(sqs, queue.arn)  # first, so the name is never free in between
     async with sqs.store.edit_catalog() as edit:
         edit.delete(sqs.directory.current(queue))
 

@@ -1,20 +1,16 @@
 """PurgeQueue."""
 
 from fanq.core.call import Call
-from fanq.core.clock import SECOND
-from fanq.core.records import Record
-from fanq.queues import errors
+from fanq.queues import cooldowns, errors
 from fanq.queues.api import SQS
 from fanq.queues.service import Sqs
 from fanq.queues.shapes import QueueRequest
-
-_RECENTLY_PURGED = "recently purged queues"
 
 
 @SQS.action()
 async def purge_queue(sqs: Sqs, call: Call, request: QueueRequest) -> None:
     queue = await sqs.directory.find(call, request.queue_url, "PurgeQueue")
-    if sqs.cooldown and await sqs.store.records.get(_RECENTLY_PURGED, str(queue.id)):
+    if await cooldowns.PURGE.applies(sqs, str(queue.id)):
         raise errors.prefixed(
             "PurgeQueueInProgress",
             f"Only one PurgeQueue operation on {queue.name} is allowed "
@@ -22,6 +18,4 @@ async def purge_queue(sqs: Sqs, call: Call, request: QueueRequest) -> None:
             403,
         )
     await sqs.store.purge(queue)
-    if sqs.cooldown:
-        until = sqs.clock.now() + sqs.cooldown * SECOND
-        await sqs.store.records.put([Record(_RECENTLY_PURGED, str(queue.id), b"", until)])
+    await cooldowns.PURGE.begin(sqs, str(queue.id))

@@ -1,4 +1,4 @@
-"""Group commit: all the changes of one turn of the event loop share one sync.
+"""Group commit: the changes of all the calls that are in progress share one sync.
 
 The sync runs on the loop itself. Nearly every call waits for it anyway, the requests that arrive
 meanwhile make up the next group, and no thread has to win the GIL back for each statement.
@@ -9,19 +9,18 @@ from collections.abc import Callable
 from time import perf_counter
 
 from fanq.core.errors import StoreUnavailable
-from fanq.storage.embedded.database import Database
 from fanq.storage.options import StoreOptions
+
+_GATHER_SECONDS = 0.001
 
 
 class GroupCommit:
     def __init__(
         self,
-        database: Database,
         options: StoreOptions,
         write: Callable[[], None],
         failed: Callable[[Exception], None],
     ) -> None:
-        self._database = database
         self._options = options
         self._write = write
         self._failed = failed
@@ -32,16 +31,23 @@ class GroupCommit:
 
     def schedule(self) -> None:
         if self.pending is None:
-            self.pending = self._loop.call_soon(self.flush)
+            self.pending = self._loop.call_soon(self._gather, 0, perf_counter())
 
     def synced(self) -> asyncio.Future[None]:
         """Resolves once every change made so far is on disk."""
         if self.pending is None:
-            self.pending = self._loop.call_soon(self.flush)
+            self.schedule()
         # Each caller has its own future, because one that is cancelled must not stop the rest.
         future = self._loop.create_future()
         self._waiting.append(future)
         return future
+
+    def _gather(self, seen: int, since: float) -> None:
+        """Let the group grow while each turn of the loop brings more callers."""
+        if len(self._waiting) > seen and perf_counter() - since < _GATHER_SECONDS:
+            self.pending = self._loop.call_soon(self._gather, len(self._waiting), since)
+        else:
+            self.flush()
 
     def flush(self) -> None:
         if self.pending is None:
@@ -51,8 +57,7 @@ class GroupCommit:
         waiting, self._waiting = self._waiting, []
         started = perf_counter()
         try:
-            with self._database.transaction():
-                self._write()
+            self._write()
         except Exception as error:
             self._failed(error)
             for future in waiting:

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from fanq.core.errors import SetupError, StoreUnavailable
 from fanq.storage.cipher import KEY_BYTES, Cipher
 from fanq.storage.key_file import read_key, sync_folder
+
+Statement: TypeAlias = tuple[str, tuple[object, ...]]
 
 FORMAT = 1
 """Kept in `PRAGMA user_version`."""
@@ -131,10 +133,25 @@ class Database:
                 self.connection.execute("BEGIN")
                 yield self.connection
         except sqlite3.OperationalError as error:
-            # On a full disk, an emptied WAL is room that the next commit can use again.
-            with suppress(sqlite3.Error):
-                self.connection.execute("PRAGMA wal_checkpoint")
-            raise StoreUnavailable(f"The store cannot be written: {error}.") from error
+            raise self._unwritable(error) from error
+
+    def commit(self, statements: list[Statement]) -> None:
+        """Run statements as one transaction. A lone one, the usual case, needs no BEGIN."""
+        if len(statements) == 1:
+            try:
+                self.connection.execute(*statements[0])
+            except sqlite3.OperationalError as error:
+                raise self._unwritable(error) from error
+        elif statements:
+            with self.transaction() as connection:
+                for statement in statements:
+                    connection.execute(*statement)
+
+    def _unwritable(self, error: sqlite3.Error) -> StoreUnavailable:
+        # On a full disk, an emptied WAL is room that the next commit can use again.
+        with suppress(sqlite3.Error):
+            self.connection.execute("PRAGMA wal_checkpoint")
+        return StoreUnavailable(f"The store cannot be written: {error}.")
 
     def close(self) -> None:
         self._resources.close()

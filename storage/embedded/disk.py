@@ -36,7 +36,7 @@ class Disk:
         self._durable = durable
         self._reloaded = reloaded
         self._loop = asyncio.get_running_loop()
-        self.commit = GroupCommit(database, options, self._write, self._fail)
+        self.commit = GroupCommit(options, self._write, self._fail)
         self.records = EmbeddedRecords(database, self.commit, clock)
         self._checkpoint: Iterator[int] | None = None
         self._bytes_at_last_step = 0
@@ -57,13 +57,13 @@ class Disk:
             self._load_seconds = perf_counter() - started
 
     def _write(self) -> None:
-        if self.records.staged:
-            self.records.write_staged()
         journal = self._state.journal
-        if journal and journal.staged:
-            journal.write_staged(self._state.position())
-            if self._later is None and journal.needs_checkpoint():
-                self._later = self._loop.call_soon(self._continue_checkpoint, journal)
+        statements = journal.take_staged(self._state.position()) if journal else []
+        if self.records.staged:
+            statements += self.records.take_staged()
+        self._database.commit(statements)
+        if journal and self._later is None and journal.needs_checkpoint():
+            self._later = self._loop.call_soon(self._continue_checkpoint, journal)
 
     def _continue_checkpoint(self, journal: Journal) -> None:
         self.commit.flush()

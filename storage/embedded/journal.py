@@ -23,7 +23,7 @@ from fanq.storage.embedded.changes import (
     Position,
     Removed,
 )
-from fanq.storage.embedded.database import Database
+from fanq.storage.embedded.database import Database, Statement
 from fanq.storage.embedded.pages import PAGE_BLOCKS, Pages
 from fanq.storage.embedded.slot import BLOCK_BYTES, GONE, Slot
 
@@ -90,15 +90,17 @@ class Journal:
         self._cleared.append(owner)
         self._abandon(owner)
 
-    def write_staged(self, position: Position) -> None:
+    def take_staged(self, position: Position) -> list[Statement]:
+        if not self.staged:
+            return []
         row = self._database.cipher.seal(_encode(Commit(position, self.staged)))
         self.staged = []
         self._last_row += 1
         self.written_bytes += len(row)
-        execute = self._database.connection.execute
-        execute("INSERT INTO journal VALUES (?, ?)", (self._last_row, row))
+        statements: list[Statement] = [("INSERT INTO journal VALUES (?, ?)", (self._last_row, row))]
         while self._cleared:
-            execute("DELETE FROM marks WHERE owner = ?", (self._cleared.pop(),))
+            statements.append(("DELETE FROM marks WHERE owner = ?", (self._cleared.pop(),)))
+        return statements
 
     def recover(self, now: Millis) -> Recovered:
         execute, open_row = self._database.connection.execute, self._database.cipher.open

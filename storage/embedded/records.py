@@ -9,7 +9,7 @@ from fanq.core.errors import StoreUnavailable
 from fanq.core.records import LAST_KEY, Record, ShelfSize
 from fanq.storage.cipher import OVERHEAD_BYTES
 from fanq.storage.embedded.commit import GroupCommit
-from fanq.storage.embedded.database import Database
+from fanq.storage.embedded.database import Database, Statement
 
 _DELETED_ROWS_PER_TURN = 500
 _DELETED_BYTES_PER_TURN = 4 * 2**20
@@ -70,14 +70,11 @@ class EmbeddedRecords:
         query = "SELECT DISTINCT shelf FROM records WHERE +expires_at > ? ORDER BY shelf"
         return [shelf for (shelf,) in self._database.rows(query, self._clock.now())]
 
-    def write_staged(self) -> None:
+    def take_staged(self) -> list[Statement]:
         staged, self.staged = self.staged, []
-        seal = self._database.cipher.seal
-        self._database.connection.executemany(
-            "REPLACE INTO records VALUES (?, ?, ?, ?)",
-            ((r.shelf, r.key, r.expires_at, seal(r.value)) for r in staged),
-        )
         self._sweep_by(min(record.expires_at for record in staged))
+        put, seal = "REPLACE INTO records VALUES (?, ?, ?, ?)", self._database.cipher.seal
+        return [(put, (r.shelf, r.key, r.expires_at, seal(r.value))) for r in staged]
 
     def stop(self) -> None:
         if self._timer:

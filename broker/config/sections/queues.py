@@ -14,6 +14,7 @@ from fanq.broker.config.values import JsonText, Seconds
 from fanq.core.arn import Arn
 from fanq.core.clock import SECOND
 from fanq.queues import attributes as queue_attributes
+from fanq.queues import cooldowns
 from fanq.queues.queue import Queue
 
 log = structlog.get_logger()
@@ -92,16 +93,13 @@ async def apply(setup: Setup, declared: Declared, place: Place) -> None:
 async def _apply_queue(
     setup: Setup, place: Place, arn: Arn, wanted: dict[str, str], tags: dict[str, str]
 ) -> None:
-    sqs = setup.node.sqs
     # A queue that was deleted a moment ago must not keep the broker from starting.
-    cooldown, sqs.cooldown = sqs.cooldown, 0
+    await cooldowns.DELETE.end(setup.node.sqs, str(arn))
     try:
         await setup.call(place, arn, "CreateQueue", QueueName=arn.resource, Attributes=wanted)
     except Refused as refusal:
         if refusal.code != "QueueAlreadyExists":
             raise
-    finally:
-        sqs.cooldown = cooldown
     queue = setup.node.catalog.all(Queue)[str(arn)]
     if await _would_expire_messages(setup, queue, wanted):
         log.warning("retention not shortened while older messages wait", queue=queue.arn)

@@ -29,6 +29,8 @@ class Jobs:
         self._working = 0
         self._idle = asyncio.Event()
         self._stopped = False
+        self.enabled = True
+        """If not, this node takes on none of the jobs that any node could run."""
         self.cleanup = AsyncExitStack()
         """Unwound once every job has stopped, while the store is still open."""
 
@@ -67,7 +69,7 @@ class Jobs:
             with self._counting(+1):
                 await job()
 
-        while True:
+        while self.enabled:
             with self.parked():
                 try:
                     return await self._store.run_alone(name, owned)

@@ -18,7 +18,7 @@ def rehearse(config: Config) -> None:
 
 async def _rehearse(config: Config) -> None:
     async def apply_without_jobs(node: Node) -> None:
-        await node.jobs.stop()  # so that no webhook or function is called
+        node.jobs.enabled = False  # so that no webhook or function is called
         await config.apply(node)
 
     settings = replace(config.settings, memory=True, store=None, key_file=None)

@@ -29,7 +29,7 @@ def attributes_size(attributes: Attributes) -> int:
 
 def attributes_md5(attributes: Attributes) -> str:
     """The digest that SDKs verify, as the SQS developer guide defines it."""
-    parts = []
+    parts: list[bytes] = []
     for name, value in sorted(attributes.items()):
         parts += (
             _with_length(name.encode()),

@@ -61,14 +61,18 @@ class Directory:
             base = f"{scheme}://sqs.{queue.region}.{host}"
         return f"{base}/{queue.account}/{queue.name}"
 
-    def known(self, call: Call, url: str | None) -> Queue | None:
-        """The quick answer of `find`, for a queue of an unrestricted caller's own account."""
+    def known(self, call: Call, url: str | None, action: str) -> Queue | None:
+        """The quick answer of `find`: for an unrestricted caller, or one that has asked before."""
         caller = call.caller
         url = url or call.path
         if caller.unrestricted and len(url) <= _LONGEST_URL:
             queue = self._queues.get(_address(url, call.region, caller.account, caller.signed)[0])
             if queue and queue.account == caller.account and not (queue.hidden or queue.kms_key):
                 return queue
+        elif caller.identity:
+            allowed: Queue | None = caller.identity.decisions.get(_asked(call, url, action))
+            if allowed and self._queues.get(allowed.key) is allowed:
+                return allowed
         return None
 
     async def find(self, call: Call, url: str | None, action: str) -> Queue:
@@ -77,7 +81,12 @@ class Directory:
             raise errors.missing_parameter("QueueUrl")
         url = (url or call.path)[:_LONGEST_URL]
         address = _address(url, call.region, call.caller.account, call.caller.signed)
-        return await self._find(call, address, action)
+        queue = await self._find(call, address, action)
+        identity = call.caller.identity
+        is_settled = not (address.region_is_guess or call.caller.unrestricted)
+        if identity and is_settled and not access.depends_on_time(identity, queue.access_policy):
+            identity.remember(_asked(call, url, action), queue)
+        return queue
 
     async def find_arn(self, call: Call, arn: str, action: str) -> Queue:
         parts = Arn.parse(arn)
@@ -139,6 +148,12 @@ class Directory:
             del self._by_name[old.name][old.key]
             if not self._by_name[old.name]:
                 del self._by_name[old.name]
+
+
+def _asked(call: Call, url: str, action: str) -> tuple[object, ...]:
+    """All that `find` depends on, apart from the caller and the queue's definition."""
+    peer = call.peer
+    return action, url, call.region, peer.address, peer.secure, peer.vpc_endpoint
 
 
 @lru_cache(16_384)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fanq.core.call import Call
 from fanq.core.clock import SECOND, Clock, Millis
+from fanq.core.errors import ApiError
 from fanq.core.vault import Vault
 from fanq.queues.directory import Directory
 from fanq.queues.message import Entry, Message, Receipt
@@ -94,9 +95,26 @@ class Sqs:
             return []
         for entry in entries:
             if entry.message.data_key:
-                entry.message = await self.unseal(call, queue, entry.message)
+                entries = await self._readable(call, queue, entries)
+                break
         self.tallies[queue.key].received += len(entries)
         return entries
+
+    async def _readable(self, call: Call, queue: Queue, entries: list[Entry]) -> list[Entry]:
+        """A message under an older key that is now unusable holds up no one but its FIFO group."""
+        readable, refusals, held_groups = [], [], set()
+        for entry in entries:
+            if queue.fifo and entry.message.group in held_groups:
+                continue
+            try:
+                entry.message = await self.unseal(call, queue, entry.message)
+                readable.append(entry)
+            except ApiError as refusal:
+                refusals.append(refusal)
+                held_groups.add(entry.message.group)
+        if not readable:
+            raise refusals[0]
+        return readable
 
     async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
         removed = await self.store.remove(queue, receipts)

@@ -11,7 +11,7 @@ from typing import Any, get_type_hints
 import msgspec
 from aiohttp import web
 
-from fanq.broker.admin import Routes, context, is_public, public
+from fanq.broker.admin import Routes, context, is_public
 from fanq.core.discovery import import_children
 
 routes = Routes()
@@ -32,7 +32,6 @@ class Refusal(msgspec.Struct):
 
 
 @routes.get("/_fanq/openapi.json")
-@public
 async def openapi(request: web.Request) -> dict[str, Any]:
     """This description."""
     _, call = context(request)

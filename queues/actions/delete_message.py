@@ -33,8 +33,8 @@ class DeleteMessageBatchResult(Shape):
 
 @SQS.action(inline=True)
 async def delete_message(sqs: Sqs, call: Call, request: DeleteMessageRequest) -> None:
-    url = request.queue_url
-    queue = sqs.directory.known(call, url) or await sqs.directory.find(call, url, "DeleteMessage")
+    url, action = request.queue_url, "DeleteMessage"
+    queue = sqs.directory.known(call, url, action) or await sqs.directory.find(call, url, action)
     receipt, _ = sqs.handles.read(queue, request.receipt_handle)
     [removed] = await sqs.remove(queue, (receipt,))
     if not removed:
@@ -45,8 +45,8 @@ async def delete_message(sqs: Sqs, call: Call, request: DeleteMessageRequest) ->
 async def delete_message_batch(
     sqs: Sqs, call: Call, request: DeleteMessageBatchRequest
 ) -> DeleteMessageBatchResult:
-    url = request.queue_url
-    queue = sqs.directory.known(call, url) or await sqs.directory.find(call, url, "DeleteMessage")
+    url, action = request.queue_url, "DeleteMessage"
+    queue = sqs.directory.known(call, url, action) or await sqs.directory.find(call, url, action)
     check_entries("DeleteMessageBatch", request.entries)
     result = DeleteMessageBatchResult()
     readable, receipts = [], []

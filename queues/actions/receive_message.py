@@ -50,8 +50,8 @@ class ReceiveMessageResult(Shape):
 async def receive_message(
     sqs: Sqs, call: Call, request: ReceiveMessageRequest
 ) -> ReceiveMessageResult:
-    url = request.queue_url
-    queue = sqs.directory.known(call, url) or await sqs.directory.find(call, url, "ReceiveMessage")
+    url, action = request.queue_url, "ReceiveMessage"
+    queue = sqs.directory.known(call, url, action) or await sqs.directory.find(call, url, action)
     count, timeout = request.max_number_of_messages, request.visibility_timeout
     wait = queue.receive_wait if request.wait_time_seconds is None else request.wait_time_seconds
     if timeout is None:

@@ -65,8 +65,8 @@ class SendMessageBatchResult(Shape):
 
 @SQS.action(inline=True)
 async def send_message(sqs: Sqs, call: Call, request: SendMessageRequest) -> SendMessageResult:
-    url = request.queue_url
-    queue = sqs.directory.known(call, url) or await sqs.directory.find(call, url, "SendMessage")
+    url, action = request.queue_url, "SendMessage"
+    queue = sqs.directory.known(call, url, action) or await sqs.directory.find(call, url, action)
     message = _message(queue, call, request, sqs.clock.now())
     if message.size > queue.maximum_message_size:
         raise sending.too_large(queue)
@@ -81,8 +81,8 @@ async def send_message(sqs: Sqs, call: Call, request: SendMessageRequest) -> Sen
 async def send_message_batch(
     sqs: Sqs, call: Call, request: SendMessageBatchRequest
 ) -> SendMessageBatchResult:
-    url = request.queue_url
-    queue = sqs.directory.known(call, url) or await sqs.directory.find(call, url, "SendMessage")
+    url, action = request.queue_url, "SendMessage"
+    queue = sqs.directory.known(call, url, action) or await sqs.directory.find(call, url, action)
     check_entries("SendMessageBatch", request.entries)
     if queue.fifo:
         _check_fifo_entries(queue, request.entries)

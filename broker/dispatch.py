@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import structlog
 
 from fanq.broker.auth import Authenticator, is_open
+from fanq.broker.auth.errors import unsigned
 from fanq.broker.http.guards import SUBSCRIPTION_LINKS, Guards
 from fanq.broker.http.messages import Client, Request, Response
 from fanq.broker.node import Node
@@ -21,6 +22,8 @@ from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
 
 log = structlog.get_logger()
+
+_ADMIT_ANONYMOUS = ("sqs", "sns")
 
 Proceed: TypeAlias = Callable[[], Awaitable[Any]]
 Interceptor: TypeAlias = Callable[[Api, Action, Call, Any, Proceed], Awaitable[Any]]
@@ -61,8 +64,11 @@ class Dispatcher:
                 is_link = not is_post and action.name in SUBSCRIPTION_LINKS
                 client = self.guards.admit(request, client, from_any_page=is_link)
             caller, region, scope = self._identify(request, client)
-            if scope != api.name and scope and not self.open_mode:
-                raise wrong_scope(api.name)
+            if scope != api.name and not self.open_mode:
+                if scope:
+                    raise wrong_scope(api.name)
+                if api.name not in _ADMIT_ANONYMOUS:
+                    raise unsigned()
             if not is_post and request.method == "GET":
                 self.guards.check_link(request, action.name, signed=caller.signed)
             call = Call(

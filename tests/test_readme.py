@@ -19,14 +19,17 @@ def test_the_readme_examples_publish_receive_and_delete(serve, tmp_path):
     reply = json.loads((tmp_path / "reply.json").read_text())
     [message] = reply["ReceiveMessageResponse"]["ReceiveMessageResult"]["messages"]
     assert "paid" in message["Body"]
-    sqs = broker.client("sqs")
-    assert QueueClient(sqs, "billing").counts() == (0, 0, 0)
-    assert sqs.get_queue_url(QueueName="jobs")["QueueUrl"].endswith("/jobs")
+    assert QueueClient(broker.client("sqs", region_name="eu-west-1"), "billing").counts() == (
+        0,
+        0,
+        0,
+    )
+    assert broker.client("sqs").get_queue_url(QueueName="jobs")["QueueUrl"].endswith("/jobs")
 
 
 async def test_plain_aiohttp_does_the_same(start_broker):
     broker = start_broker(FANOUT)
-    queue, topic = "/000000000000/billing", "arn:aws:sns:us-east-1:000000000000:orders"
+    queue, topic = "/000000000000/billing", "arn:aws:sns:eu-west-1:000000000000:orders"
     headers = {"Accept": "application/json"}
     async with aiohttp.ClientSession(broker.url, headers=headers, raise_for_status=True) as web:
         await web.post("/", data={"Action": "Publish", "TopicArn": topic, "Message": "paid"})

@@ -36,6 +36,8 @@ class Backlog:
         self._latest_sent_at: Millis = 0
         self._sent_earlier: list[tuple[Millis, int, Slot]] = []
         """A heap of slots that expire before their turn in `_arrivals`, as dead letters do."""
+        self._expired_through: Millis = 0
+        """What was sent by then ran out under an earlier retention, and stays expired."""
         self._clock = clock
         self._on_due = on_due
         self._timer: Timer | None = None
@@ -44,11 +46,11 @@ class Backlog:
         for slot in slots:
             if slot.sent_at < self._latest_sent_at and self.slots:
                 heappush(self._sent_earlier, (slot.sent_at, slot.sequence, slot))
-                self._wake_by(lifecycle.expires_at(self.queue, slot.sent_at))
+                self._wake_by(self._expires_at(slot))
             else:
                 self._latest_sent_at = slot.sent_at
                 if not self.slots:
-                    self._wake_by(lifecycle.expires_at(self.queue, slot.sent_at))
+                    self._wake_by(self._expires_at(slot))
             self.slots[slot.sequence] = slot
             self._arrivals.append(slot)
             self.blocks += slot.blocks
@@ -117,7 +119,7 @@ class Backlog:
         """Do one turn's share of what is due, and return the slots that expired."""
         expired: list[Slot] = []
         while len(expired) < SLOTS_PER_TURN and (slot := self._first_to_expire()):
-            if lifecycle.expires_at(self.queue, slot.sent_at) > now:
+            if self._expires_at(slot) > now:
                 break
             self.drop([slot], now)
             expired.append(slot)
@@ -131,6 +133,8 @@ class Backlog:
     def redefine(self, queue: Queue, now: Millis) -> None:
         """Take in changed settings, of which retention and a FIFO delay reach back."""
         old, self.queue = self.queue, queue
+        if queue.retention > old.retention:
+            self._expired_through = max(self._expired_through, now - old.retention * SECOND)
         if queue.fifo and queue.delay != old.delay:
             since = now - max(queue.delay, old.delay) * SECOND
             recent = list(takewhile(lambda slot: slot.sent_at >= since, reversed(self._arrivals)))
@@ -172,6 +176,11 @@ class Backlog:
         else:
             self.delayed += change
 
+    def _expires_at(self, slot: Slot) -> Millis:
+        if slot.sent_at <= self._expired_through:
+            return 0
+        return lifecycle.expires_at(self.queue, slot.sent_at)
+
     def _first_to_expire(self) -> Slot | None:
         if not self._arrivals:
             return None
@@ -183,7 +192,7 @@ class Backlog:
     def _plan_next_deadline(self) -> None:
         self.stop()
         first = self._first_to_expire()
-        expiry = lifecycle.expires_at(self.queue, first.sent_at) if first else NEVER
+        expiry = self._expires_at(first) if first else NEVER
         self._wake_by(min(expiry, self._hidden.first_time()))
 
     def _wake_by(self, deadline: Millis) -> None:

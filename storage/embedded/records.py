@@ -11,6 +11,7 @@ from fanq.storage.cipher import OVERHEAD_BYTES
 from fanq.storage.embedded.commit import GroupCommit
 from fanq.storage.embedded.database import Database, Statement
 
+_COUNTED_ROWS_PER_TURN = 2000
 _DELETED_ROWS_PER_TURN = 500
 _DELETED_BYTES_PER_TURN = 4 * 2**20
 
@@ -59,11 +60,18 @@ class EmbeddedRecords:
 
     async def size(self, shelf: str) -> ShelfSize:
         await self._written()
-        [(count, size)] = self._database.rows(
-            "SELECT count(*), total(length(value)) FROM records WHERE shelf=? AND +expires_at > ?",
-            *(shelf, self._clock.now()),
-        )
-        return ShelfSize(count, int(size) - count * OVERHEAD_BYTES)
+        count = size = 0
+        start = ""
+        while rows := self._database.rows(
+            """SELECT key, length(value) FROM records
+            WHERE shelf = ? AND key >= ? AND +expires_at > ? ORDER BY key LIMIT ?""",
+            *(shelf, start, self._clock.now(), _COUNTED_ROWS_PER_TURN),
+        ):
+            count += len(rows)
+            size += sum(length - OVERHEAD_BYTES for _, length in rows)
+            start = rows[-1][0] + "\1"
+            await asyncio.sleep(0)
+        return ShelfSize(count, size)
 
     async def shelves(self) -> list[str]:
         await self._written()

@@ -56,6 +56,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     trusted_proxy: Annotated[
         tuple[str, ...], about("Ranges whose X-Forwarded-* headers count.")
     ] = ()
+    metrics_secret: Annotated[
+        str | None, about("A bearer token with which Prometheus may read /_fanq/metrics.")
+    ] = None
     tls_cert: Annotated[FilePath | None, about("Serve HTTPS with this certificate chain.")] = None
     tls_key: Annotated[FilePath | None, about("Private key of the certificate.")] = None
     tls_self_signed: Annotated[bool, about("Serve HTTPS with a generated certificate.")] = False

@@ -75,6 +75,11 @@ class Directory:
                 return allowed
         return None
 
+    def named_by(self, call: Call, url: str | None) -> Queue | None:
+        """The queue that a call has been served by. Nothing is authorised here."""
+        url = (url or call.path)[:_LONGEST_URL]
+        return self._lookup(_address(url, call.region, call.caller.account, call.caller.signed))
+
     async def find(self, call: Call, url: str | None, action: str) -> Queue:
         """The queue at a URL, or else at the path of the call. A bare name or an ARN will do."""
         if not url and call.path == "/":

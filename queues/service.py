@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -15,18 +14,7 @@ from fanq.queues.message import Entry, Message, Receipt
 from fanq.queues.queue import Queue
 from fanq.queues.receipts import ReceiptHandles
 from fanq.queues.store import DeadLetters, Mark, Store, TooManyInFlight
-
-
-@dataclass(slots=True)
-class Tally:
-    """What has happened to one queue on this node since the figures were last taken."""
-
-    sent: int = 0
-    sent_bytes: int = 0
-    deduplicated: int = 0
-    received: int = 0
-    empty_receives: int = 0
-    deleted: int = 0
+from fanq.queues.tally import Tally
 
 
 class Sqs:
@@ -62,13 +50,15 @@ class Sqs:
             messages = [await self.seal(call, queue, message) for message in messages]
         marks = await self.store.enqueue(queue, messages)
         tally = self.tallies[queue.key]
+        count, size = len(messages), tally.measure(messages)
+        tally.count_call(count, size)
         if marks:
-            sent = [m for m, mark in zip(messages, marks, strict=True) if m.id == mark.value]
-            tally.deduplicated += len(messages) - len(sent)
-            messages = sent
-        tally.sent += len(messages)
-        for message in messages:
-            tally.sent_bytes += message.size
+            for message, mark in zip(messages, marks, strict=True):
+                if message.id != mark.value:
+                    tally.deduplicated += 1
+                    count, size = count - 1, size - message.size
+        tally.sent += count
+        tally.sent_bytes += size
         return marks
 
     async def lease(
@@ -93,11 +83,20 @@ class Sqs:
             if refuse_at_limit:
                 raise
             return []
+        size = 0
         for entry in entries:
+            size += entry.message.size
             if entry.message.data_key:
+<<<<<<< ours
                 entries = await self._readable(call, queue, entries)
                 break
         self.tallies[queue.key].received += len(entries)
+=======
+                entry.message = await self.unseal(call, queue, entry.message)
+        tally, count = self.tallies[queue.key], len(entries)
+        tally.received += count
+        tally.count_call(count, size)
+>>>>>>> theirs
         return entries
 
     async def _readable(self, call: Call, queue: Queue, entries: list[Entry]) -> list[Entry]:
@@ -118,7 +117,9 @@ class Sqs:
 
     async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
         removed = await self.store.remove(queue, receipts)
-        self.tallies[queue.key].deleted += sum(removed)
+        tally = self.tallies[queue.key]
+        tally.deleted += sum(removed)
+        tally.count_call(len(removed))
         return removed
 
     async def seal(self, call: Call, queue: Queue, message: Message) -> Message:

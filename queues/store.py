@@ -17,7 +17,7 @@ from typing import Protocol, TypeAlias
 from msgspec import Struct
 
 from fanq.core.catalog import Catalog, Edit
-from fanq.core.clock import Millis
+from fanq.core.clock import NEVER, Millis
 from fanq.core.records import Record, Records
 from fanq.queues.message import Entry, Message, Receipt
 from fanq.queues.queue import Queue
@@ -62,6 +62,8 @@ class Counts(Struct):
     noisy_groups: int = 0
     quiet: "Counts | None" = None
     """The first four figures without the noisy groups, if there are any."""
+    changes_at: Millis = NEVER
+    """No message expires or becomes visible before this."""
 
 
 class GroupStatus(Struct):

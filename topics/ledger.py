@@ -54,9 +54,7 @@ class Ledger:
             if queue.hidden:
                 self._backlog_grew(queue, message.size)
             else:
-                tally = queue_tallies[queue.key]
-                tally.sent += 1
-                tally.sent_bytes += message.size
+                queue_tallies[queue.key].count_delivery(message.size)
         if plan.publication:
             self._enter_publish(plan, plan.publication, catalog_version)
         for subscription, event in plan.events:

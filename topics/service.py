@@ -104,6 +104,8 @@ class Sns:
         for publication, first in zip(publications, await self.ship(planner), strict=True):
             if first:
                 publication.id, publication.sequence = first.value, first.sequence
+        tally = self.ledger.topics[topic.key]
+        tally.count_call(len(publications), tally.measure(publications))
 
     def renderer(self, publication: Publication, *, replayed: bool = False) -> Renderer:
         return Renderer(publication, self._signer, self._sign_queue_envelopes, replayed)

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from fanq.queues.tally import Traffic
+
 Misses: TypeAlias = tuple[int, int, int]
 """How many filters turned one message away: on attributes, on the body, and of the latter, for a
 body that is no JSON object."""
 
 
 @dataclass(slots=True)
-class TopicTally:
+class TopicTally(Traffic):
     published: int = 0
     published_bytes: int = 0
     deduplicated: int = 0

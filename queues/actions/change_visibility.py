@@ -46,6 +46,7 @@ async def change_message_visibility(
 ) -> None:
     queue = await sqs.directory.find(call, request.queue_url, "ChangeMessageVisibility")
     change = _change(sqs, queue, request.receipt_handle, request.visibility_timeout)
+    sqs.tallies[queue.key].count_call(1)
     [changed] = await sqs.store.extend(queue, [change])
     if not changed:
         raise _not_available(request.receipt_handle)
@@ -69,6 +70,7 @@ async def change_message_visibility_batch(
             valid.append(entry)
         except ApiError as error:
             result.failed.append(Failed.of(entry, error))
+    sqs.tallies[queue.key].count_call(len(request.entries))
     for entry, changed in zip(valid, await sqs.store.extend(queue, changes), strict=True):
         if changed:
             result.successful.append(Succeeded(entry.id))

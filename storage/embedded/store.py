@@ -258,6 +258,8 @@ class EmbeddedStore:
         backlog, _ = self._current(queue) or await self._catch_up(queue)
         hidden = backlog.in_flight + backlog.delayed
         counts = Counts(len(backlog.slots) - hidden, backlog.in_flight, backlog.delayed)
+        if backlog.slots:
+            counts.changes_at = backlog.next_deadline
         backlog.order.describe(counts)
         for slot in islice(backlog.after(0), SLOTS_PER_TURN // 4):
             counts.oldest_at = lifecycle.waiting_since(queue, self._state.entry(slot))

@@ -87,6 +87,11 @@ class Mover:
             await store.extend(source, [(entry.receipt, 0) for entry in batch])
             raise
         self._moved += len(batch)
+        tallies = self._node.sqs.tallies
+        tallies[source.key].deleted += len(batch)
+        for shipment in shipments:
+            for destination, message in shipment.deliveries:
+                tallies[destination.key].count_delivery(message.size)
 
     async def _shipment(self, source: Queue, entry: Entry) -> Shipment:
         """A moved message counts as new, and goes back where it came from unless told otherwise."""

@@ -83,20 +83,16 @@ class Sqs:
             if refuse_at_limit:
                 raise
             return []
-        size = 0
+        size, sealed = 0, False
         for entry in entries:
             size += entry.message.size
             if entry.message.data_key:
-<<<<<<< ours
-                entries = await self._readable(call, queue, entries)
-                break
-        self.tallies[queue.key].received += len(entries)
-=======
-                entry.message = await self.unseal(call, queue, entry.message)
+                sealed = True
+        if sealed:
+            entries = await self._readable(call, queue, entries)
         tally, count = self.tallies[queue.key], len(entries)
         tally.received += count
         tally.count_call(count, size)
->>>>>>> theirs
         return entries
 
     async def _readable(self, call: Call, queue: Queue, entries: list[Entry]) -> list[Entry]:

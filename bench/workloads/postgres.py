@@ -11,8 +11,9 @@ from bench.dialects import Json, Shape
 from bench.process import Launch, Server, free_port
 from bench.scenes import BATCH, SINGLE, create_queue, through_a_queue
 from bench.servers.postgres import database
-from bench.trial import RATE, Figures, Trial
+from bench.trial import CPU_RATE, RATE, Figures, Trial, Usage
 from bench.workloads import Target, workload
+from tests.postgres_server import PostgresServer
 
 OF_BARE = "of bare asyncpg"
 
@@ -48,14 +49,18 @@ async def batch_on_postgres(trial: Trial) -> Figures:
 async def against_bare_asyncpg(trial: Trial, shape: Shape) -> Figures:
     figures = await through_a_queue(trial, shape)
     with database() as server:
-        bare = await bare_rate(server.url, shape.batch, trial.seconds)
-    return figures | {"bare msg/s": bare, OF_BARE: figures[RATE] / bare}
+        bare = await bare_rates(server, shape.batch, trial.seconds)
+    return figures | {
+        "bare msg/s": bare[RATE],
+        OF_BARE: figures[RATE] / bare[RATE],
+        "of bare, by cpu": figures[CPU_RATE] / bare[CPU_RATE],
+    }
 
 
-async def bare_rate(url: str, batch: int, seconds: float) -> float:
+async def bare_rates(server: PostgresServer, batch: int, seconds: float) -> Figures:
     # Left to itself, the planner would settle on scanning the table while that is still empty.
     settings = {"enable_seqscan": "off", "enable_bitmapscan": "off"}
-    connections = [await asyncpg.connect(url, server_settings=settings) for _ in range(30)]
+    connections = [await asyncpg.connect(server.url, server_settings=settings) for _ in range(30)]
     await connections[0].execute(_TABLE)
     bodies = [bytes(256)] * batch
 
@@ -68,11 +73,16 @@ async def bare_rate(url: str, batch: int, seconds: float) -> float:
             handled += len(rows)
         return handled
 
-    began = time.perf_counter()
+    # The bare driver takes the place of a node, so its time counts with the database's.
+    meter = Server(Launch([]), server.folder, server.port)
+    assert server.process
+    meter.process = server.process
+    began, cpu_before = time.perf_counter(), meter.cpu_seconds() + time.process_time()
     handled = sum(await asyncio.gather(*map(churn, connections)))
-    elapsed = time.perf_counter() - began
+    cpu = meter.cpu_seconds() + time.process_time() - cpu_before
+    usage = Usage(time.perf_counter() - began, cpu)
     await asyncio.gather(*(connection.close() for connection in connections))
-    return handled / elapsed
+    return usage.rates(handled)
 
 
 @workload(Target("<=", 20, "p99 ms", on=["postgres"]), only=["postgres"])

@@ -27,7 +27,7 @@ _ANSWER_SECONDS = 4
 _SILENCE_SECONDS = 10
 """...which is well before the database lets another take them."""
 _RECONNECT_SECONDS = 0.2
-_PAUSE_SECONDS = 0.005
+_PAUSE_SECONDS = 0.008
 """Between rounds. NOTIFY takes a lock on the whole server, so announcements go in bundles."""
 _CLOCK_JUMP: Millis = 20
 

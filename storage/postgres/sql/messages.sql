@@ -5,7 +5,10 @@
 -- name: insert
 -- One array for each column, beginning with the queues' ids. A null sequence takes the next one.
 WITH arriving AS MATERIALIZED (
-    SELECT coalesce((SELECT bin FROM owners WHERE id = owner), bin_of(owner)) AS bin,
+    SELECT CASE owner
+               WHEN ($1::bigint[])[1] THEN (SELECT bin_of(($1::bigint[])[1]))  -- looked up once
+               ELSE coalesce((SELECT bin FROM owners WHERE id = owner), bin_of(owner))
+           END AS bin,
            coalesce(given_sequence, nextval('sequences')) AS sequence, *
     FROM unnest(
         $1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],

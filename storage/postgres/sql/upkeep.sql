@@ -76,9 +76,11 @@ DELETE FROM resources WHERE data IS NULL AND version < (SELECT catalog_version -
 DELETE FROM jobs WHERE pg_try_advisory_xact_lock_shared(node)
 
 -- name: cluttered_tables
--- A vacuum reads a table's indexes whole, so a larger table waits for more dead rows.
+-- A vacuum reads a table's indexes whole, so a larger table waits for more dead rows. But only so
+-- many: they may all lie in the way of one shallow queue's leases.
 SELECT name FROM unnest(ARRAY['messages', 'fifo_groups', 'marks']) AS name
-WHERE pg_stat_get_dead_tuples(name::regclass) > 20000 + pg_stat_get_live_tuples(name::regclass) / 4
+WHERE pg_stat_get_dead_tuples(name::regclass)
+    > least(20000 + pg_stat_get_live_tuples(name::regclass) / 4, 500000)
 
 -- name: vacuum
 VACUUM (SKIP_LOCKED) {table}

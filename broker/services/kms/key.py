@@ -8,7 +8,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from fanq.core.caller import root_arn
-from fanq.core.catalog import Resource
+from fanq.core.catalog import ArnResource
 from fanq.core.clock import DAY, NEVER, Millis
 from fanq.core.policy import Policy
 
@@ -26,7 +26,7 @@ class Material(Struct, frozen=True, array_like=True):
         return f"Material(created_at={self.created_at})"
 
 
-class Key(Resource, frozen=True, kw_only=True):
+class Key(ArnResource, frozen=True, kw_only=True):
     kind: ClassVar[str] = "kms key"
 
     materials: tuple[Material, ...]
@@ -42,20 +42,8 @@ class Key(Resource, frozen=True, kw_only=True):
     tags: dict[str, str] = {}
 
     @property
-    def arn(self) -> str:
-        return self.key
-
-    @property
     def key_id(self) -> str:
         return self.key.rpartition("/")[2]
-
-    @cached_property
-    def region(self) -> str:
-        return self.key.split(":")[3]
-
-    @cached_property
-    def account(self) -> str:
-        return self.key.split(":")[4]
 
     @cached_property
     def access_policy(self) -> Policy:
@@ -74,7 +62,7 @@ class Key(Resource, frozen=True, kw_only=True):
         return replace(self, rotation_days=days, rotates_at=now + days * DAY if days else NEVER)
 
 
-class Alias(Resource, frozen=True, kw_only=True):
+class Alias(ArnResource, frozen=True, kw_only=True):
     kind: ClassVar[str] = "kms alias"
 
     key_arn: str

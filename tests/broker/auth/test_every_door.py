@@ -1,0 +1,227 @@
+"""Walks every action and every route as callers with no right to anything.
+
+Both lists come from the running broker, so whatever is added later is walked too. A new required
+parameter is given a made-up value; if that is refused as invalid, add a real one to `scene`.
+"""
+
+import json
+import re
+from datetime import UTC, datetime
+
+import pytest
+from botocore import xform_name
+from botocore.exceptions import ClientError
+
+from fanq.broker.admin import is_public
+from fanq.core.discovery import import_children
+from fanq.topics.actions.unsupported import MOBILE_PUSH, SMS_ACCOUNT
+from tests.broker.auth.support import (
+    AWAY,
+    HOME,
+    client_of,
+    policy,
+    send,
+    signed_headers,
+    statement,
+    users,
+)
+from tests.support.sqs import QueueClient, bodies, redrive
+
+PRIVATE = "private"
+"""In the name of each resource and in each body."""
+DENIALS = {
+    "AccessDenied",
+    "AccessDeniedException",
+    "AuthorizationError",
+    "MissingAuthenticationToken",
+    "MissingAuthenticationTokenException",
+}
+CLIENT_NAMES = {"monitoring": "cloudwatch"}
+NOT_BY_PERMISSION = {*MOBILE_PUSH, *SMS_ACCOUNT, "ConfirmSubscription", "Unsubscribe"}
+"""Those that nobody may call, and those whose secret is a token or a subscription's id."""
+PUBLIC_ROUTES = re.compile(r"/_fanq/(health|.*\.pem|console/.*|static/.*|)")
+BODIES = {
+    "/_fanq/clock/advance": {"seconds": 1},
+    "/_fanq/wirings": {"topic": "t", "queues": ["q"]},
+    "/_fanq/expectations/message": {"queue": PRIVATE},
+    "/_fanq/expectations/none": {"queue": PRIVATE},
+    "/_fanq/receivers": {"topic": "t"},
+    "/_fanq/functions": {"name": "f", "url": "http://127.0.0.1:1/"},
+    "/_fanq/faults": {"type": "throttling"},
+    "/_fanq/filters/try": {"policy": '{"a": ["b"]}'},
+}
+"""A 400 says nothing about permissions, so each route that needs a body gets a valid one."""
+CHANGES_NOTHING = ("GET", "POST /_fanq/filters/try")
+ROLE = f"arn:aws:iam::{HOME}:role/{PRIVATE}"
+
+
+@pytest.fixture
+def broker(start_broker):
+    stranger = {"account": AWAY, "policies": {"all": policy(statement("*"))}}
+    trust = policy(statement("sts:AssumeRole", Principal={"Service": "pipes.amazonaws.com"}))
+    return start_broker(
+        **users(nobody=[], stranger=stranger),
+        roles={PRIVATE: {"trust_policy": trust, "policies": stranger["policies"]}},
+        functions={PRIVATE: {"handler": "builtins:max"}},
+        test_controls=True,
+    )
+
+
+@pytest.fixture
+def scene(broker, sqs, sns, clock):
+    """One resource of each kind, by the names of the parameters that refer to it."""
+    clock.freeze()
+    dead = QueueClient(sqs, f"{PRIVATE}-dead")
+    queue = QueueClient(sqs, PRIVATE, **redrive(dead, 5))
+    source = QueueClient(sqs, f"{PRIVATE}-source")
+    queue.send(PRIVATE)
+    task = sqs.start_message_move_task(SourceArn=dead.arn)["TaskHandle"]
+    no_grants = policy(statement("sns:Publish", Principal={"Service": "s3.amazonaws.com"}))
+    topic = sns.create_topic(Name=PRIVATE, Attributes={"Policy": no_grants})["TopicArn"]
+    subscription = sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=queue.arn)
+    sns.subscribe(TopicArn=topic, Protocol="email", Endpoint=f"{PRIVATE}@example.com")
+    published = sns.publish(TopicArn=topic, Message=PRIVATE)["MessageId"]
+    key = broker.client("kms").create_key()["KeyMetadata"]["Arn"]
+    broker.client("kms").create_alias(AliasName=f"alias/{PRIVATE}", TargetKeyId=key)
+    function = f"arn:aws:lambda:us-east-1:{HOME}:function:{PRIVATE}"
+    mapping = broker.client("lambda").create_event_source_mapping(
+        EventSourceArn=source.arn, FunctionName=function
+    )
+    pipe = broker.client("pipes").create_pipe(
+        Name=PRIVATE, Source=source.arn, Target=queue.arn, RoleArn=ROLE
+    )
+    handle = queue.receive(VisibilityTimeout=0)[0]["ReceiptHandle"]
+    broker.wait_until_idle()
+    return {
+        "QueueUrl": queue.url,
+        "QueueName": PRIVATE,
+        "QueueOwnerAWSAccountId": HOME,
+        "ReceiptHandle": handle,
+        "SourceArn": dead.arn,
+        "TaskHandle": task,
+        "TopicArn": topic,
+        "ResourceArn": topic,
+        "SubscriptionArn": subscription["SubscriptionArn"],
+        "MessageId": published,
+        "Protocol": "sqs",
+        "Endpoint": source.arn,
+        "KeyId": key,
+        "TargetKeyId": key,
+        "AliasName": f"alias/{PRIVATE}",
+        "RoleArn": ROLE,
+        "FunctionName": function,
+        "EventSourceArn": source.arn,
+        "UUID": mapping["UUID"],
+        "Resource": mapping["EventSourceMappingArn"],
+        "Name": PRIVATE,
+        "Source": source.arn,
+        "Target": queue.arn,
+        "resourceArn": pipe["Arn"],
+    }
+
+
+def made_up(shape, scene):
+    match shape.type_name:
+        case "structure":
+            return {
+                name: scene[name] if name in scene else made_up(member, scene)
+                for name, member in shape.members.items()
+                if name in scene or name in shape.required_members
+            }
+        case "list":
+            return [made_up(shape.member, scene)]
+        case "map":
+            return {made_up(shape.key, scene): made_up(shape.value, scene)}
+        case "string":
+            return shape.enum[0] if shape.enum else "x" * max(2, shape.metadata.get("min", 0))
+        case "timestamp":
+            return datetime.now(UTC)
+    return max(60, shape.metadata.get("min", 0))
+
+
+def attempts(broker, caller, scene):
+    """Each action's name, with its error code or else its result."""
+    for api in broker.node.apis:
+        client = client_of(broker, caller, CLIENT_NAMES.get(api.name, api.name))
+        for name in api.actions.keys() - NOT_BY_PERMISSION:
+            shape = client.meta.service_model.operation_model(name).input_shape
+            parameters = made_up(shape, scene) if shape else {}
+            try:
+                outcome = getattr(client, xform_name(name))(**parameters)
+            except ClientError as error:
+                outcome = error.response["Error"]["Code"]
+            yield f"{api.name}:{name}", outcome
+
+
+@pytest.mark.parametrize("caller", ["nobody", None])
+def test_every_action_is_refused_to_a_caller_with_no_permissions(broker, scene, caller):
+    version = broker.node.catalog.version
+    outcomes = dict(attempts(broker, caller, scene))
+    if caller:
+        assert outcomes.pop("sts:GetCallerIdentity")["Arn"].endswith("user/nobody")
+    assert len(outcomes) > 80
+    assert {name: each for name, each in outcomes.items() if str(each) not in DENIALS} == {}
+    assert broker.node.catalog.version == version
+
+
+def ours(broker):
+    return {row for row in broker.node.catalog.rows() if AWAY.encode() not in row.data}
+
+
+def test_no_action_lets_another_accounts_administrator_see_or_change_ours(broker, scene, sqs):
+    before = ours(broker)
+    results = {
+        name: outcome
+        for name, outcome in attempts(broker, "stranger", scene)
+        if HOME in json.dumps(outcome, default=str)
+    }
+    assert results == {}
+    assert ours(broker) == before
+    assert bodies(sqs.receive_message(QueueUrl=scene["QueueUrl"])["Messages"]) == [PRIVATE]
+
+
+def routes():
+    modules = import_children("fanq.broker.admin")
+    return [route for module in modules for route in getattr(module, "routes", ())]
+
+
+def test_only_health_the_certificate_and_static_files_are_public():
+    public = [route.path for route in routes() if is_public(route.handler)]
+    assert "/_fanq/health" in public
+    assert [path for path in public if not PUBLIC_ROUTES.fullmatch(path)] == []
+
+
+def replies(broker, caller, scene):
+    arns = {"topics": scene["TopicArn"], "subscriptions": scene["SubscriptionArn"]}
+    for route in routes():
+        if is_public(route.handler):
+            continue
+        path = route.path.replace("{queue}", scene["Target"]).replace("{id}", scene["MessageId"])
+        path = path.replace("{arn}", arns.get(path.split("/")[2], scene["Target"]))
+        url = broker.url + re.sub(r"\{.*\}", "1", path)
+        body = json.dumps(BODIES[route.path]).encode() if route.path in BODIES else b""
+        for query in "", f"?topic={scene['TopicArn'].replace(':', '%3A')}":
+            target = route.method, url + query
+            headers = caller and signed_headers(caller, "sqs", *target, body=body)
+            yield f"{route.method} {route.path}{query}", send(*target, headers, body)
+
+
+def test_every_other_route_is_refused_to_an_anonymous_caller(broker, scene):
+    statuses = {name: status for name, (status, _) in replies(broker, None, scene)}
+    assert len(statuses) > 40
+    assert {name: status for name, status in statuses.items() if status != 403} == {}
+
+
+@pytest.mark.parametrize("caller", ["nobody", "stranger"])
+def test_no_route_shows_or_does_anything_for_a_user_with_no_permissions(broker, scene, caller):
+    before, node = ours(broker), broker.node
+    answers = dict(replies(broker, caller, scene))
+    assert answers["GET /_fanq/identity"][0] == 200
+    holes = {
+        name: (status, text)
+        for name, (status, text) in answers.items()
+        if status not in (403, 404)
+        and not (status == 200 and name.startswith(CHANGES_NOTHING) and PRIVATE not in text)
+    }
+    assert holes == {}
+    assert (ours(broker), broker.node) == (before, node)

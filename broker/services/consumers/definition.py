@@ -8,7 +8,7 @@ from msgspec import Meta
 from fanq.core.access import refusal
 from fanq.core.api import Shape
 from fanq.core.call import Call
-from fanq.core.catalog import Resource
+from fanq.core.catalog import ArnResource
 from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
 from fanq.core.patterns import Pattern, parse_event_pattern
@@ -36,9 +36,7 @@ class FilterCriteria(Options):
     filters: Annotated[list[Filter], Meta(max_length=10)] = []
 
 
-class Definition(Resource, frozen=True, kw_only=True):
-    """The key is the ARN."""
-
+class Definition(ArnResource, frozen=True, kw_only=True):
     owner: str
     """The user or role that it acts as, by their policies of today."""
     source_arn: str
@@ -50,16 +48,9 @@ class Definition(Resource, frozen=True, kw_only=True):
     tags: dict[str, str] = {}
     modified_at: Millis
 
-    @property
-    def region(self) -> str:
-        return self.key.split(":")[3]
-
-    @property
-    def account(self) -> str:
-        return self.key.split(":")[4]
-
-    @property
+    @cached_property
     def name(self) -> str:
+        """A pipe's name or a trigger's UUID, without the kind that its ARN puts first."""
         return self.key.rpartition(":")[2].rpartition("/")[2]
 
     def tags_without(self, keys: list[str]) -> dict[str, str]:

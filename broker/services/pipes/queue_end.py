@@ -59,10 +59,13 @@ class QueueEnd(End):
         if moves:
             await sqs.store.ship(moves, version)
         batch.removed = True
-        sqs.tallies[batch.queue.key].deleted += len(moves)
-        tally = sqs.tallies[target.key]
-        tally.sent += len(moves)
-        tally.sent_bytes += sum([message.size for _, message in built])
+        left, arrived = sqs.tallies[batch.queue.key], sqs.tallies[target.key]
+        left.deleted += len(moves)
+        left.count_call(len(moves))
+        size = arrived.measure([message for _, message in built])
+        arrived.sent += len(moves)
+        arrived.sent_bytes += size
+        arrived.count_call(len(moves), size)
 
     async def _build(
         self, batch: Batch, events: list[Event], target: Queue

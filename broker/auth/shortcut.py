@@ -9,12 +9,16 @@ from binascii import hexlify
 from hashlib import sha256
 from hmac import compare_digest
 from operator import itemgetter
+from typing import Any, TypeAlias
 
 from fanq.broker.auth import sigv4
 from fanq.broker.http.messages import Request
 from fanq.core.errors import ApiError
 
 _BLOCK_BYTES = 64
+_REMEMBERED_MOMENTS = 8
+_Moment: TypeAlias = tuple[float, Any]
+"""A time of signing, and the inner hash that has taken it in."""
 
 
 def fits(request: Request, claim: sigv4.Claim) -> bool:
@@ -37,12 +41,11 @@ class Shortcut:
         self._date_header = spelling[b"x-amz-date"]
         self._token_header = spelling.get(sigv4.TOKEN_HEADER)
         self._token = request.header(sigv4.TOKEN_HEADER)
-        self._key = sigv4.signing_key(secret, claim.scope).ljust(_BLOCK_BYTES, b"\0")
-        self._outer = sha256(bytes(byte ^ 0x5C for byte in self._key))
-        self._inner_key = sha256(bytes(byte ^ 0x36 for byte in self._key))
-        self._inner = self._inner_key
-        self._stamp: bytes | None = None
-        self._signed_at = 0.0
+        key = sigv4.signing_key(secret, claim.scope).ljust(_BLOCK_BYTES, b"\0")
+        self._outer = sha256(bytes(byte ^ 0x5C for byte in key))
+        self._inner = sha256(bytes(byte ^ 0x36 for byte in key))
+        self._moments: dict[bytes, _Moment] = {}
+        """By X-Amz-Date. Clients that share a key do not share a clock."""
         self._aim_at(request)
 
     def accepts(self, request: Request, signature: bytes, now: float) -> bool:
@@ -53,16 +56,14 @@ class Shortcut:
             return False
         if self._token_header and not compare_digest(fields[self._token_header], self._token):
             return False
-        if fields[self._date_header] != self._stamp and not self._move_to(
-            fields[self._date_header]
-        ):
-            return False
-        if not -sigv4.SKEW_SECONDS <= now - self._signed_at <= sigv4.SKEW_SECONDS:
+        stamp = fields[self._date_header]
+        moment = self._moments.get(stamp) or self._new_moment(stamp)
+        if moment is None or not -sigv4.SKEW_SECONDS <= now - moment[0] <= sigv4.SKEW_SECONDS:
             return False
         if request.path != self._path or request.method != self._method:
             self._aim_at(request)
         canonical = self._template % self._values(fields) + hexlify(sha256(request.body).digest())
-        inner, outer = self._inner.copy(), self._outer.copy()
+        inner, outer = moment[1].copy(), self._outer.copy()
         inner.update(hexlify(sha256(canonical).digest()))
         outer.update(inner.digest())
         return compare_digest(hexlify(outer.digest()), signature)
@@ -77,15 +78,17 @@ class Shortcut:
             b";".join(names),
         )
 
-    def _move_to(self, stamp: bytes) -> bool:
+    def _new_moment(self, stamp: bytes) -> _Moment | None:
         text = stamp.decode("latin-1")
         if not text.startswith(f"{self._claim.date}T"):
-            return False
+            return None
         try:
-            self._signed_at = sigv4.read_time(text).timestamp()
+            signed_at = sigv4.read_time(text).timestamp()
         except ApiError:
-            return False
-        self._stamp = stamp
-        self._inner = self._inner_key.copy()
-        self._inner.update(f"{sigv4.ALGORITHM}\n{text}\n{self._claim.scope}\n".encode())
-        return True
+            return None
+        inner = self._inner.copy()
+        inner.update(f"{sigv4.ALGORITHM}\n{text}\n{self._claim.scope}\n".encode())
+        if len(self._moments) >= _REMEMBERED_MOMENTS:
+            self._moments.clear()
+        self._moments[stamp] = signed_at, inner
+        return signed_at, inner

@@ -201,3 +201,19 @@ def test_a_damaged_signature_gets_a_4xx_and_never_passes_by_the_shortcut_alone(n
     else:
         claims = sigv4.read_claim(damaged), sigv4.read_claim(request)
         assert len({(claim.scope, claim.signature, claim.signed_at) for claim in claims}) == 1
+
+
+def test_one_shortcut_serves_clients_whose_clocks_differ(monkeypatch):
+    noon = datetime(2030, 1, 1, 12)
+
+    def signed_at(second):
+        monkeypatch.setattr(
+            "botocore.auth.get_current_datetime", lambda: noon.replace(second=second)
+        )
+        return by_botocore()
+
+    requests = [signed_at(second) for second in (*range(12), 0, 11)]
+    quick = shortcut.Shortcut(requests[0], sigv4.read_claim(requests[0]), SECRET)
+    now = noon.replace(tzinfo=UTC).timestamp()
+    assert all(quick.accepts(each, each.header(b"authorization")[-64:], now) for each in requests)
+    assert not quick.accepts(requests[1], requests[0].header(b"authorization")[-64:], now)

@@ -34,6 +34,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         FilePath | None, about("Encryption key; by default in the data folder.")
     ] = None
     max_stored_bytes: Annotated[Count | None, about("Refuse messages beyond this size.")] = None
+    max_object_bytes: Annotated[Count, about("Size of one S3 object.")] = 2 * 2**30
+    max_total_object_bytes: Annotated[Count, about("Size of all S3 objects together.")] = 8 * 2**30
 
     region: Annotated[str, about("Region of unsigned calls and declared resources.")] = "us-east-1"
     public_url: Annotated[str | None, about("Base of queue URLs.")] = None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from fanq.core.clock import Clock, Millis
+from fanq.core.clock import NEVER, Clock, Millis
 from fanq.queues import lifecycle
 from fanq.queues.message import Entry, Receipt
 from fanq.queues.queue import Queue
@@ -90,11 +90,14 @@ class Backlog(ABC):
 
     async def count(self, connection: Connection) -> Counts:
         now = self.clock.now()
-        [(total, in_flight, delayed, groups_in_flight)] = await connection.fetch(
+        [(total, in_flight, delayed, groups, visible_at, sent_at)] = await connection.fetch(
             sql.messages.count, self.queue.id, now, cutoff(self.queue, now)
         )
         oldest_at = await self._oldest_at(connection) if total else None
-        return Counts(total - in_flight - delayed, in_flight, delayed, oldest_at, groups_in_flight)
+        counts = Counts(total - in_flight - delayed, in_flight, delayed, oldest_at, groups)
+        if sent_at is not None:
+            counts.changes_at = min(lifecycle.expires_at(self.queue, sent_at), visible_at or NEVER)
+        return counts
 
     async def peek(self, connection: Connection, after: int, limit: int) -> list[Entry]:
         rows = await connection.fetch(sql.messages.peek, self.queue.id, after, self.cutoff(), limit)

@@ -98,7 +98,10 @@ SELECT
         AS total,
     count(*) FILTER (WHERE receive_count > 0) AS in_flight,
     count(*) FILTER (WHERE receive_count = 0) AS delayed,
-    count(DISTINCT fifo_group) FILTER (WHERE receive_count > 0) AS groups_in_flight
+    count(DISTINCT fifo_group) FILTER (WHERE receive_count > 0) AS groups_in_flight,
+    min(visible_at) AS first_visible_at,
+    (SELECT min(sent_at) FROM messages WHERE bin = (TABLE queue) AND sent_at >= 0 AND sent_at > $3)
+        AS first_sent_at
 FROM messages
 WHERE bin = (TABLE queue) AND visible_at > 0 AND visible_at > $2 AND sent_at > $3
 

@@ -174,3 +174,10 @@ async def test_a_longer_retention_does_not_bring_back_what_has_expired(rig, queu
     rig.advance(60)
     queue = await rig.change(queue, retention=600)
     assert await rig.receive(queue) == []
+
+
+async def test_counts_say_when_they_will_next_change(rig, queue):
+    await rig.send(queue, "a1")
+    assert (await rig.store.count(queue)).changes_at == START + queue.retention * 1000
+    await rig.lease(queue)
+    assert (await rig.store.count(queue)).changes_at == START + 30_000

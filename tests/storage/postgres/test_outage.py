@@ -5,6 +5,7 @@ import pytest
 from fanq.core.errors import StoreUnavailable
 from fanq.core.records import Record
 from fanq.queues.store import Shipment
+from fanq.storage.postgres import session
 from tests.postgres_server import PostgresServer
 from tests.storage.support import eventually
 
@@ -68,3 +69,22 @@ async def test_a_shipment_that_fails_at_its_last_write_leaves_nothing(rig, datab
         )
     assert await rig.counts(plain) == await rig.counts(fifo) == (0, 0, 0)
     assert await rig.store.marks(fifo.id) == []
+
+
+async def test_a_node_that_falls_silent_loses_its_jobs(open_node, monkeypatch):
+    other = await open_node()
+    with monkeypatch.context() as patch:
+        patch.setattr(session, "_SILENCE_SECONDS", 1)
+        patch.setattr(session, "HEARTBEAT_SECONDS", 600)
+        silent = await open_node()
+    working = asyncio.Event()
+
+    async def work():
+        working.set()
+        await asyncio.Event().wait()
+
+    job = asyncio.create_task(silent.store.run_alone("job", work))
+    await working.wait()
+    await other.store.run_alone("job", lambda: asyncio.sleep(0))
+    with pytest.raises(StoreUnavailable):
+        await job

@@ -91,3 +91,13 @@ async def test_the_work_of_a_step_does_not_grow_with_the_backlog(
         await rig.store.count(queue)
     await rig.store.purge(queue)
     assert 10 < await index_entries_read() - before < depth / 5
+
+
+async def test_the_removal_of_dead_rows_does_not_wait_for_autovacuum(rig, database):
+    await database.execute(
+        "INSERT INTO marks SELECT n, 0, '', '' FROM generate_series(1, 30000) AS n"
+    )
+    await database.execute("DELETE FROM marks")
+    await database.execute("ANALYZE marks")  # which counts the dead rows at once
+    await rig.store.upkeep.vacuum()
+    assert await database.fetchval("SELECT pg_stat_get_vacuum_count('marks'::regclass)") >= 1

@@ -7,4 +7,4 @@ from fanq.core.clock import Millis, steady
 
 
 def steady_time() -> Callable[[], Millis]:
-    return steady(lambda: time_ns() // 1_000_000)
+    return steady(time_ns, per_milli=1_000_000)

@@ -14,7 +14,9 @@ DAY: Millis = 24 * HOUR
 NEVER: Millis = 2**62
 
 
-def steady(wall: Callable[[], Millis], not_before: Millis = 0) -> Callable[[], Millis]:
+def steady(
+    wall: Callable[[], int], not_before: Millis = 0, *, per_milli: int = 1
+) -> Callable[[], Millis]:
     """A time that never goes back, so that a corrected wall clock holds up no deadline.
 
     While it is ahead of the wall clock, it runs 1% slow until the two meet.
@@ -24,7 +26,7 @@ def steady(wall: Callable[[], Millis], not_before: Millis = 0) -> Callable[[], M
 
     def now() -> Millis:
         nonlocal last_wall, last, meets_at
-        time = wall()
+        time = wall() // per_milli
         if time < last_wall:
             meets_at = time + (last - time) * 100
         last_wall = time

@@ -2,37 +2,25 @@
 
 import os
 import secrets
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import chain
 
 _PER_DRAW = 512
 _VARIANT_DIGIT = bytes.maketrans(b"0123456789abcdef", b"89ab" * 4)
 
 
-def _draws() -> Iterator[list[str]]:
+def _draw() -> list[str]:
     # Each id is cut from 37 random hex digits: 36 characters and a separator.
-    while True:
-        digits = bytearray(os.urandom(_PER_DRAW * 37 // 2).hex(), "ascii")
-        for column, character in zip((8, 13, 14, 18, 23, 36), b"--4-- ", strict=True):
-            digits[column::37] = bytes([character]) * _PER_DRAW
-        digits[19::37] = digits[19::37].translate(_VARIANT_DIGIT)
-        yield digits.decode().split()
+    digits = bytearray(os.urandom(_PER_DRAW * 37 // 2).hex(), "ascii")
+    for column, character in zip((8, 13, 14, 18, 23, 36), b"--4-- ", strict=True):
+        digits[column::37] = bytes([character]) * _PER_DRAW
+    digits[19::37] = digits[19::37].translate(_VARIANT_DIGIT)
+    return digits.decode().split()
 
 
-class _Uuids(threading.local):
-    """One supply for each thread, since several brokers may share a process."""
-
-    def __init__(self) -> None:
-        self.supply = chain.from_iterable(_draws())
-
-
-_uuids = _Uuids()
-
-
-def new_uuid() -> str:
-    """A version 4 UUID. They are made in bulk, because `uuid4()` costs more than a send."""
-    return next(_uuids.supply)
+# No generator takes part, so brokers on several threads may share this.
+new_uuid: Callable[[], str] = chain.from_iterable(iter(_draw, None)).__next__
+"""A version 4 UUID. They are made in bulk, because `uuid4()` costs more than a send."""
 
 
 def new_resource_id() -> int:

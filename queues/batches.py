@@ -45,6 +45,9 @@ def check_entries(action: str, entries: Sequence[BatchEntry]) -> None:
             f"Maximum number of entries per request are {limits.BATCH_ENTRIES}. "
             f"You have sent {len(entries)}.",
         )
+    ids = {entry.id for entry in entries}
+    if len(ids) == len(entries) and "" not in ids and _is_entry_id("".join(ids)):
+        return  # short ids, the usual ones, are checked all at once
     seen = set()
     for entry in entries:
         if not _is_entry_id(entry.id):

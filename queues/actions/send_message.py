@@ -104,7 +104,9 @@ async def send_message_batch(
         else:
             messages.append(message)
             accepted.append(entry)
-            result.successful.append(SentEntry(message.id, message.body_md5, id=entry.id))
+            result.successful.append(
+                SentEntry(message.id, message.body_md5, None, None, None, entry.id)
+            )
             size += message.size
     if size > limits.MESSAGE_BYTES:
         raise errors.prefixed(

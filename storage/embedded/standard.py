@@ -30,13 +30,17 @@ class Line:
         self.members = 0
         self.load = fairness.Load()
 
-    def take(self) -> Slot:
-        while True:
+    def take(self, count: int) -> list[Slot]:
+        taken = []
+        left = count if count < self.visible else self.visible
+        self.visible -= left
+        while left:
             slot = heappop(self.returned)[1] if self.returned else self.fresh.popleft()
             if slot.state == READY:
                 slot.state = IN_FLIGHT
-                self.visible -= 1
-                return slot
+                taken.append(slot)
+                left -= 1
+        return taken
 
     def forget_one(self) -> None:
         self.visible -= 1
@@ -79,19 +83,17 @@ class StandardOrder:
                 self._turns[line] = None
 
     def take(self, count: int, in_flight: int, now: Millis) -> list[Slot]:
-        taken: list[Slot] = []
         if not self._groups:
-            line = self._ungrouped
-            while line.visible and len(taken) < count:
-                taken.append(line.take())
-            if not line.visible:
+            taken = self._ungrouped.take(count)
+            if not self._ungrouped.visible:
                 self._turns.clear()
             return taken
+        taken = []
         for line in list(self._noisy):
             if not line.load.in_flight and now - line.load.changed_at >= fairness.QUIET_AFTER:
                 self._calm(line)
         while len(taken) < count and (next_line := self._next_line()):
-            taken.append(next_line.take())
+            taken += next_line.take(1)
             if next_line.visible and next_line not in self._noisy:
                 self._turns[next_line] = None
             if next_line is not self._ungrouped:

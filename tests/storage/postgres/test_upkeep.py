@@ -98,6 +98,11 @@ async def test_the_removal_of_dead_rows_does_not_wait_for_autovacuum(rig, databa
         "INSERT INTO marks SELECT n, 0, '', '' FROM generate_series(1, 30000) AS n"
     )
     await database.execute("DELETE FROM marks")
-    await database.execute("ANALYZE marks")  # which counts the dead rows at once
-    await rig.store.upkeep.vacuum()
-    assert await database.fetchval("SELECT pg_stat_get_vacuum_count('marks'::regclass)") >= 1
+    await database.close()  # a session hands in its statistics when it ends
+    upkeep, vacuums = rig.store.upkeep, 0
+    async with asyncio.timeout(20):
+        while not vacuums:
+            await upkeep.vacuum()
+            [(vacuums,)] = await upkeep.database.fetch(
+                "SELECT pg_stat_get_vacuum_count('marks'::regclass)"
+            )

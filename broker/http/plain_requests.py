@@ -26,7 +26,8 @@ _MOST_NAME_BYTES = 600
 
 _LINE = rb"POST ()(/(?!/|_fanq)[\w./-]*+) HTTP/1\.1\r\n"
 """Its groups are the first two fields: the empty one that `Spelling` needs, and the path."""
-_VALUE = rb"([!-~][ -~]*+)(?<! )"
+_VALUE = rb"([!-~][ -~]*+(?<! )|)"
+"""It may be empty, as the Ruby SDK's Accept-Encoding is."""
 _VALUES = {b"content-length": rb"([0-9]{1,7}+)", b"connection": rb"([Kk]eep-[Aa]live)"}
 _FOR_AIOHTTP = frozenset(
     (

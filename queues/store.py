@@ -49,6 +49,9 @@ class Shipment(Struct, gc=False):
     records: Sequence[Record] = ()
     source: tuple[Queue, int] | None = None
     """The queue and sequence of an entry to remove. If it is gone, nothing happens."""
+    turn: Mark | None = None
+    """Replaces the equal mark, whose sequence must not be higher. It keeps a FIFO topic's group
+    in the order of its sequence numbers, which are drawn before the step."""
 
 
 class Counts(Struct):
@@ -72,6 +75,10 @@ class GroupStatus(Struct):
     name: str
     size: int
     head: Entry
+
+
+class Overtaken(Exception):
+    """A shipment's turn has passed: draw a new sequence, and plan again."""
 
 
 class TooManyInFlight(Exception):
@@ -112,7 +119,8 @@ class Store(Protocol):
     async def ship(self, shipments: Sequence[Shipment], planned_at: int) -> list[Mark | None]:
         """Apply the shipments in order, and return for each the earlier mark that it repeats.
 
-        Raises `StaleCatalog`, with nothing done, unless the catalog's version is `planned_at`.
+        Raises `StaleCatalog`, with nothing done, unless the catalog's version is `planned_at`,
+        and `Overtaken`, likewise, if the turn of any shipment has passed.
         """
 
     async def next_sequence(self) -> int:

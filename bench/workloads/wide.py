@@ -61,7 +61,7 @@ async def query(trial: Trial) -> Figures:
         return await life_cycle(trial, server, [route], BATCH)
 
 
-@workload(Target(">=", 0.7, of_workload="single"), peers=[])
+@workload(Target(">=", 0.75, of_workload="single"), peers=[])
 async def signed(trial: Trial) -> Figures:
     """As single, with access keys configured and every signature checked."""
     async with trial.server(signed=True) as server:

@@ -1,5 +1,6 @@
 """AWS's JSON 1.0 and 1.1 protocols."""
 
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -13,10 +14,14 @@ from fanq.broker.wire.operation import Operation, error_type, query_error_header
 from fanq.broker.wire.shapes import malformed_input
 from fanq.core.api import Action, Api
 from fanq.core.errors import ApiError
+from fanq.queues.api import SQS
 
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _TOO_SHORT_TO_COUNT = 2 * MAX_VALUES
 _ALL_BUT_OPENERS = bytes(set(range(256)) - set(b",[{"))
+_LONE_SURROGATE = re.compile(
+    rb"\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\ud)[c-f]\w\w)", re.IGNORECASE
+)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -36,12 +41,24 @@ def operation(api: Api, action: Action) -> Operation:
             return decode(body)
         except UNREADABLE:
             # The slow reader takes what AWS takes besides, or finds AWS's words for the fault.
+            if api is SQS:
+                body = _without_lone_surrogates(body)
             return read_document(api, action.request, parse(body))
 
     def write(result: Any, request_id: str) -> Response:
         return Response(200, kind, b"" if result is None else _encode(result), request_id)
 
     return Operation(api, action, read, write, partial(refuse, api))
+
+
+def _without_lone_surrogates(body: bytes) -> bytes:
+    """Half an emoji, as JavaScript leaves when it cuts a string, fails only its own message.
+
+    UTF-8 cannot hold it, so it becomes U+FFFF, which a message may not hold either.
+    """
+    if not _LONE_SURROGATE.search(body):
+        return body
+    return _LONE_SURROGATE.sub(rb"\\uffff", body.replace(b"\\\\", b"\\u005c"), MAX_VALUES)
 
 
 def refuse(api: Api, error: ApiError, request_id: str) -> Response:

@@ -64,7 +64,6 @@ async def test_a_string_for_an_integer_is_a_serialization_error(served):
         b"[]",
         b'{"MessageBody": 5}',
         b'{"MessageBody": "\xff"}',
-        b'{"MessageBody": "\\ud800"}',
         b'{"DelaySeconds": 1.5}',
         b'{"DelaySeconds": true}',
         b'{"DelaySeconds": 1e999}',
@@ -146,3 +145,13 @@ async def test_interceptors_stand_around_an_action_in_order(served):
     served.server.dispatcher.interceptors += [interceptor("outer"), interceptor("inner")]
     assert "MessageId" in await served.sqs("SendMessage", QueueUrl="q", MessageBody="hi")
     assert seen == [("outer", "sqs", "SendMessage", "hi"), ("inner", "sqs", "SendMessage", "hi")]
+
+
+async def test_half_a_surrogate_pair_fails_only_its_own_entry(served):
+    good = ["😀", "\\ud83d", "\\\\ude00😀"]
+    bad = ["cut \ud83d", "\ude00", "\ud83d😀", "😀\ude00", "\\\ud83d", "\\ud83d\ude00"]
+    entries = [{"Id": str(n), "MessageBody": body} for n, body in enumerate(good + bad)]
+    sent = await served.sqs("SendMessageBatch", QueueUrl="q", Entries=entries)
+    assert [entry["Code"] for entry in sent["Failed"]] == ["InvalidMessageContents"] * len(bad)
+    received = await served.sqs("ReceiveMessage", QueueUrl="q", MaxNumberOfMessages=10)
+    assert [message["Body"] for message in received["Messages"]] == good

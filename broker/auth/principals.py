@@ -55,7 +55,7 @@ class Role:
     trust_policy: Policy
     max_session_seconds: int
 
-    def session(self, name: str, clock: Clock, policy: Policy | None = None) -> Caller:
+    def session(self, name: str, clock: Clock, policy: str | None = None) -> Caller:
         role = self.declared
         arn = f"arn:aws:sts::{role.account}:assumed-role/{role.name}/{name}"
         user_id = f"{role.id}:{name}"
@@ -63,7 +63,7 @@ class Role:
             names=frozenset({arn, role.arn}),
             keys=principal_keys("AssumedRole", role.account, role.arn, user_id) | role.tag_keys,
             policies=role.policies,
-            session_policy=policy,
+            session_policy=Policy.parse_identity(policy) if policy else None,
             clock=clock,
         )
         return Caller(role.account, arn, user_id, identity=identity)
@@ -110,8 +110,7 @@ class Principals:
             raise errors.unknown_key()
         if session.expires_at <= self.clock.now():
             raise errors.expired_token()
-        policy = Policy.parse_identity(session.policy) if session.policy else None
-        caller = role.session(session.name, self.clock, policy)
+        caller = role.session(session.name, self.clock, session.policy)
         return Credentials(caller, self.tokens.secret_key(session), session.expires_at)
 
     def _declare(self, kind: str, label: str, settings: PrincipalSettings) -> Declared:
@@ -153,7 +152,7 @@ def unique_id(arn: str) -> str:
     return ("AIDA" if ":user/" in arn else "AROA") + digest[:17]
 
 
-def principal(node: Node, arn: str) -> Caller | None:
+def principal(node: Node, arn: str, session_policy: str | None = None) -> Caller | None:
     """Today's caller for the ARN of a root, a user, a role or a session; None if it is gone."""
     principals, parsed = node.service(Principals), Arn.parse(arn)
     if parsed is None:
@@ -164,22 +163,27 @@ def principal(node: Node, arn: str) -> Caller | None:
     if kind == "user":
         return principals.users.get(arn)
     role = principals.roles.get(f"arn:aws:iam::{parsed.account}:role/{name}")
-    return role.session(session, node.clock) if role else None
+    return role.session(session, node.clock, session_policy) if role else None
 
 
 def role_for_service(
     node: Node, call: Call, role_arn: str, service: str, source_arn: str
 ) -> Caller:
-    """The caller that a service becomes when `call` hands it a role for a resource."""
+    """The caller that a service becomes when `call` hands it a role for a resource.
+
+    If the role is not declared, the service acts as the caller.
+    """
     principals, account = node.service(Principals), call.caller.account
     if principals.open_mode:
-        return principals.root(account)
+        return call.caller
     passing = {"iam:PassedToService": service, "iam:AssociatedResourceArn": source_arn}
     if reason := refusal(call, "iam:PassRole", role_arn, account, None, passing):
         raise errors.access_denied(reason)
-    role = principals.roles.get(role_arn)
-    if role is None or role.declared.account != account:
+    if not role_arn.startswith(f"arn:aws:iam::{account}:role/"):
         raise errors.access_denied(f"{role_arn} is not a role of account {account}.")
+    role = principals.roles.get(role_arn)
+    if role is None:
+        return call.caller
     assuming = service_call(service, source_arn, node.clock)
     if reason := refusal(assuming, "sts:AssumeRole", role_arn, account, role.trust_policy):
         raise errors.access_denied(reason)

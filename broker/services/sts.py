@@ -138,6 +138,8 @@ async def assume_role(
 def _authorise(
     principals: Principals, call: Call, request: AssumeRoleRequest, account: str
 ) -> None:
+    if call.caller.is_root:
+        raise errors.access_denied("Roles may not be assumed by root accounts.")
     role = principals.roles.get(request.role_arn)
     keys = {"sts:RoleSessionName": request.role_session_name}
     if request.external_id is not None:

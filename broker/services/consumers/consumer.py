@@ -16,7 +16,7 @@ from fanq.broker.services.consumers.events import Event, record_event
 from fanq.core.call import Call, Peer
 from fanq.core.clock import SECOND
 from fanq.core.errors import ApiError
-from fanq.core.patterns import Document
+from fanq.core.patterns import Document, Pattern
 from fanq.queues import limits
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
@@ -25,6 +25,7 @@ PAYLOAD_BYTES = 6 * 2**20
 """Lambda's limit for an event, and for a result."""
 
 DEFAULT_CONCURRENCY = 64
+_SOURCE_ACTIONS = ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes")
 _RECORD_OVERHEAD = 4096
 """No record is longer than this and twice its message."""
 _RECORDS_PER_TURN = 500
@@ -59,15 +60,13 @@ class Consumer(ABC):
 
     def check(self, call: Call) -> Queue:
         """The source queue, if the caller may do all that this consumer does."""
-        source = find_queue(
-            self.node, call, self.definition.source_arn, "ReceiveMessage", "DeleteMessage"
-        )
+        source = find_queue(self.node, call, self.definition.source_arn, *_SOURCE_ACTIONS)
         self.check_targets(call)
         return source
 
     def owners_call(self) -> Call:
         owner = self.definition.owner
-        if (caller := principal(self.node, owner)) is None:
+        if (caller := principal(self.node, owner, self.definition.session_policy)) is None:
             raise ApiError("AccessDeniedException", f"{owner} is not a known user or role.", 403)
         return Call(caller, self.definition.region, self.node.base_url, Peer(secure=True))
 
@@ -122,14 +121,10 @@ class Consumer(ABC):
         events, unwanted = [], []
         for count, entry in enumerate(entries, 1):
             event = record_event(queue, entry, handles, now)
-            if patterns:
-                document = Document(event.parsed)
-                if any(pattern.matches(document) for pattern in patterns):
-                    events.append(event)
-                else:
-                    unwanted.append(entry)
-            else:
+            if not patterns or _matches_any(patterns, Document(event.parsed)):
                 events.append(event)
+            else:
+                unwanted.append(entry)
             if count % _RECORDS_PER_TURN == 0 or entry.message.size > LARGE_MESSAGE_BYTES:
                 await asyncio.sleep(0)
         return events, unwanted
@@ -153,6 +148,10 @@ def find_queue(node: Node, call: Call, arn: str, *actions: str) -> Queue:
         for action in actions:
             node.sqs.directory.authorise(call, action, arn, queue)
     return queue
+
+
+def _matches_any(patterns: list[Pattern], document: Document) -> bool:
+    return any(pattern.matches(document) for pattern in patterns)
 
 
 def _within_payload_limit(events: list[Event]) -> Iterator[list[Event]]:

@@ -1,13 +1,15 @@
 """The part of a definition, and of its API, that a trigger and a pipe share."""
 
 from functools import cached_property
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated, Self, TypeAlias, TypeVar
 
 from msgspec import Meta
+from msgspec.structs import replace
 
-from fanq.core.access import refusal
+from fanq.core.access import Keys, refusal
 from fanq.core.api import Shape
 from fanq.core.call import Call
+from fanq.core.caller import Caller
 from fanq.core.catalog import ArnResource
 from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
@@ -37,8 +39,10 @@ class FilterCriteria(Options):
 
 
 class Definition(ArnResource, frozen=True, kw_only=True):
-    owner: str
+    owner: str = ""
     """The user or role that it acts as, by their policies of today."""
+    session_policy: str | None = None
+    """What narrowed the owner's role, and so narrows this too."""
     source_arn: str
     enabled: bool = True
     batch_size: int | None = None
@@ -52,6 +56,14 @@ class Definition(ArnResource, frozen=True, kw_only=True):
     def name(self) -> str:
         """A pipe's name or a trigger's UUID, without the kind that its ARN puts first."""
         return self.key.rpartition(":")[2].rpartition("/")[2]
+
+    @property
+    def condition_keys(self) -> dict[str, str]:
+        return {f"aws:ResourceTag/{key}": value for key, value in self.tags.items()}
+
+    def owned_by(self, caller: Caller) -> Self:
+        narrowing = caller.identity.session_policy if caller.identity else None
+        return replace(self, owner=caller.arn, session_policy=narrowing.text if narrowing else None)
 
     def tags_without(self, keys: list[str]) -> dict[str, str]:
         return {key: value for key, value in self.tags.items() if key not in keys}
@@ -72,8 +84,12 @@ def filter_texts(criteria: FilterCriteria | None) -> tuple[str, ...]:
     return tuple(each.pattern for each in criteria.filters) if criteria else ()
 
 
-def authorise(call: Call, action: str, arn: str, policy: Policy | None = None) -> None:
-    if reason := refusal(call, action, arn, arn.split(":")[4], policy, None):
+def authorise(
+    call: Call, action: str, arn: str = "*", policy: Policy | None = None, keys: Keys | None = None
+) -> None:
+    """`*` is the resource of an action for which AWS has no narrower permission."""
+    owner = call.caller.account if arn == "*" else arn.split(":")[4]
+    if reason := refusal(call, action, arn, owner, policy, keys):
         raise ApiError("AccessDeniedException", reason, 403)
 
 

@@ -14,6 +14,8 @@ from fanq.core.policy import Policy
 
 _DEFAULT_WORKERS = 8
 _DEFAULT_REQUESTS = 100
+_RUNTIME_EMULATOR_PATH = "/2015-03-31/functions/function/invocations"
+"""It refuses an invocation while another runs, and each refusal would spend a receive."""
 _REFERENCE = re.compile(
     r"(?:(?:arn:[a-z-]+:lambda:([a-z0-9-]+):)?([0-9]{12}):function:)?([\w.-]{1,64}(?::[\w$-]+)?)",
     re.ASCII,
@@ -36,8 +38,11 @@ class Function:
 
     @property
     def concurrency(self) -> int:
-        default = _DEFAULT_WORKERS if self.settings.handler else _DEFAULT_REQUESTS
-        return self.settings.concurrency or default
+        if self.settings.concurrency:
+            return self.settings.concurrency
+        if self.settings.url is None:
+            return _DEFAULT_WORKERS
+        return 1 if self.settings.url.endswith(_RUNTIME_EMULATOR_PATH) else _DEFAULT_REQUESTS
 
     def parse_policy(self) -> Policy:
         own_topics = {

@@ -2,9 +2,7 @@
 
 from msgspec.structs import replace
 
-from fanq.broker.services.consumers.definition import (
-    authorise,
-)
+from fanq.broker.services.consumers.definition import authorise
 from fanq.broker.services.consumers.rules import Rules, save_change
 from fanq.broker.services.consumers.supervisor import Supervisor
 from fanq.broker.services.functions import shapes
@@ -31,19 +29,19 @@ async def create_event_source_mapping(
 ) -> shapes.Mapping:
     node = functions.node
     arn = _mapping_arn(call, new_uuid())
-    authorise(call, "lambda:CreateEventSourceMapping", arn)
+    function = function_arn(call, request.function_name)
+    authorise(call, "lambda:CreateEventSourceMapping", keys={"lambda:FunctionArn": function})
     if request.tags:
         authorise(call, "lambda:TagResource", arn)
     async with node.store.edit_catalog() as edit:
         blank = Trigger(
             key=arn,
-            owner=call.caller.arn,
             source_arn=request.event_source_arn,
-            function_arn=function_arn(call, request.function_name),
+            function_arn=function,
             tags=request.tags,
             modified_at=node.clock.now(),
         )
-        trigger = shapes.with_options(blank, request)
+        trigger = shapes.with_options(blank, request).owned_by(call.caller)
         _check(functions, call, trigger)
         edit.put(trigger)
     return _describe(functions, trigger, "Creating")
@@ -68,9 +66,10 @@ async def update_event_source_mapping(
         new = shapes.with_options(old, request)
         if request.function_name:
             new = replace(new, function_arn=function_arn(call, request.function_name))
+            authorise(call, "lambda:UpdateEventSourceMapping", new.key, keys=new.condition_keys)
         # Switching it off reaches nothing, and must work when its queue or function is gone.
         if new.enabled or new != replace(old, enabled=False):
-            new = replace(new, owner=call.caller.arn)
+            new = new.owned_by(call.caller)
             _check(functions, call, new)
         new = save_change(node, edit, old, new)
     if new.enabled == old.enabled:
@@ -94,7 +93,7 @@ async def list_event_source_mappings(
     functions: Functions, call: Call, request: shapes.ListRequest
 ) -> shapes.ListResult:
     prefix = _mapping_arn(call, "")
-    authorise(call, "lambda:ListEventSourceMappings", f"{prefix}*")
+    authorise(call, "lambda:ListEventSourceMappings")
     await functions.node.store.refresh_catalog()
     triggers = functions.node.catalog.all(Trigger)
     function = request.function_name and function_arn(call, request.function_name)
@@ -160,8 +159,9 @@ def _mapping_arn(call: Call, uuid: str) -> str:
 
 def _find(functions: Functions, call: Call, arn: str, action: str) -> Trigger:
     if arn.startswith(_mapping_arn(call, "")):
-        authorise(call, f"lambda:{action}", arn)
-        if trigger := functions.node.catalog.get(Trigger, arn):
+        trigger = functions.node.catalog.get(Trigger, arn)
+        authorise(call, f"lambda:{action}", arn, keys=trigger.condition_keys if trigger else None)
+        if trigger:
             return trigger
     raise not_found("The resource you requested does not exist.")
 

@@ -19,6 +19,10 @@ class Trigger(Definition, frozen=True, kw_only=True):
     maximum_concurrency: int | None = None
     reports_failures: bool = False
 
+    @property
+    def condition_keys(self) -> dict[str, str]:
+        return super().condition_keys | {"lambda:FunctionArn": self.function_arn}
+
 
 class TriggerConsumer(Consumer):
     def __init__(self, node: Node, trigger: Trigger) -> None:

@@ -85,7 +85,13 @@ class Workers:
     def _environment(self) -> dict[str, str]:
         function, node = self._function, self._node
         # FANQ_* holds the administrator's key and the database's password.
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("FANQ_")}
+        users = node.settings.users.values()
+        secrets = {key.secret_env for user in users for key in user.access_keys}
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not (name.startswith("FANQ_") or name in secrets)
+        }
         ours = {
             "AWS_LAMBDA_FUNCTION_NAME": function.name,
             "AWS_LAMBDA_FUNCTION_VERSION": "$LATEST",

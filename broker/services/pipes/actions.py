@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from fanq.broker.auth import principal, role_for_service
+from fanq.broker.auth import role_for_service
 from fanq.broker.node import Node
 from fanq.broker.services.consumers.definition import authorise
 from fanq.broker.services.consumers.rules import Rules, save_change
@@ -15,6 +15,7 @@ from fanq.broker.services.pipes.consumer import PipeConsumer
 from fanq.broker.services.pipes.pipe import Pipe
 from fanq.core.arn import Arn
 from fanq.core.call import Call
+from fanq.core.caller import Caller
 from fanq.core.errors import ApiError
 from fanq.core.paging import page
 
@@ -31,17 +32,15 @@ class Pipes:
 
     def find(self, call: Call, arn: str, action: str) -> Pipe:
         if arn.startswith(_arn(call, "")):
-            authorise(call, f"pipes:{action}", arn)
-            if pipe := self.node.catalog.get(Pipe, arn):
+            pipe = self.node.catalog.get(Pipe, arn)
+            authorise(call, f"pipes:{action}", arn, keys=pipe.condition_keys if pipe else None)
+            if pipe:
                 return pipe
         raise ApiError("NotFoundException", f"Pipe {arn.rpartition('/')[2]} does not exist.", 404)
 
-    def owner(self, call: Call, arn: str, role_arn: str) -> str:
-        """Whom a pipe acts as: its role if that is declared, and otherwise the caller."""
-        if principal(self.node, role_arn) is None:
-            return call.caller.arn
+    def owner(self, call: Call, arn: str, role_arn: str) -> Caller:
         try:
-            return role_for_service(self.node, call, role_arn, "pipes.amazonaws.com", arn).arn
+            return role_for_service(self.node, call, role_arn, "pipes.amazonaws.com", arn)
         except ApiError as error:
             raise ApiError("AccessDeniedException", error.message, 403) from None
 
@@ -77,7 +76,6 @@ async def create_pipe(pipes: Pipes, call: Call, request: shapes.CreateRequest) -
         now = node.clock.now()
         blank = Pipe(
             key=arn,
-            owner=pipes.owner(call, arn, request.role_arn),
             role_arn=request.role_arn,
             source_arn=request.source,
             target=request.target,
@@ -85,7 +83,7 @@ async def create_pipe(pipes: Pipes, call: Call, request: shapes.CreateRequest) -
             created_at=now,
             modified_at=now,
         )
-        pipe = shapes.with_options(blank, request)
+        pipe = shapes.with_options(blank, request).owned_by(pipes.owner(call, arn, blank.role_arn))
         pipes.check(call, pipe)
         edit.put(pipe)
     return shapes.status(pipe, "CREATING")
@@ -95,11 +93,8 @@ async def create_pipe(pipes: Pipes, call: Call, request: shapes.CreateRequest) -
 async def update_pipe(pipes: Pipes, call: Call, request: shapes.UpdateRequest) -> shapes.Status:
     async with pipes.node.store.edit_catalog() as edit:
         old = pipes.find(call, _arn(call, request.name), "UpdatePipe")
-        pipe = replace(
-            shapes.with_options(old, request),
-            owner=pipes.owner(call, old.key, request.role_arn),
-            target=request.target or old.target,
-        )
+        pipe = replace(shapes.with_options(old, request), target=request.target or old.target)
+        pipe = pipe.owned_by(pipes.owner(call, old.key, request.role_arn))
         pipes.check(call, pipe)
         pipe = save_change(pipes.node, edit, old, pipe)
     return shapes.status(pipe, "UPDATING")
@@ -134,7 +129,7 @@ async def describe_pipe(
 
 @PIPES.action(route="GET /v1/pipes")
 async def list_pipes(pipes: Pipes, call: Call, request: shapes.ListRequest) -> shapes.ListResult:
-    authorise(call, "pipes:ListPipes", _arn(call, "*"))
+    authorise(call, "pipes:ListPipes")
     await pipes.node.store.refresh_catalog()
     own = _own(pipes.node, call)
     wanted = (

@@ -29,8 +29,11 @@ class TopicEnd(End):
                     if not topic.content_based_deduplication:
                         draft.message_deduplication_id = derived_id(event, made)
                 accepted.append((event.origin, sns.accept(batch.call, topic, draft)))
-            except (ApiError, DeliveryError) as error:
-                batch.fail(event.origin, f"The target topic refused a message: {error}")
+            except ApiError as error:
+                # The refusal's text may quote a value from the message.
+                batch.fail(event.origin, f"The target topic refused a message: {error.code}")
+            except DeliveryError as error:
+                batch.fail(event.origin, str(error))
         accepted = [pair for pair in accepted if not batch.will_retry(pair[0])]
         if not accepted:
             return

@@ -49,10 +49,15 @@ def test_the_trust_policy_and_the_callers_own_must_both_allow(broker):
     assert refused(bob, **ASSUME)["Code"] == "AccessDenied"
     assert refused(ann, **ASSUME | {"ExternalId": "guess"})["Code"] == "AccessDenied"
     missing = ASSUME | {"RoleArn": f"arn:aws:iam::{HOME}:role/none"}
-    assert refused(broker.client("sts").assume_role, **missing)["Code"] == "AccessDenied"
+    assert refused(ann, **missing)["Code"] == "AccessDenied"
     assert "MaxSessionDuration" in refused(ann, **ASSUME, DurationSeconds=7200)["Message"]
     assert refused(ann, **ASSUME, Policy="{}")["Code"] == "MalformedPolicyDocument"
     assert "not supported" in refused(ann, **ASSUME, PolicyArns=[{"arn": ROLE}])["Message"]
+
+
+def test_an_accounts_root_cannot_assume_a_role_that_trusts_the_account(broker):
+    error = refused(broker.client("sts").assume_role, **ASSUME)
+    assert error["Message"] == "Roles may not be assumed by root accounts."
 
 
 def test_a_session_policy_narrows_the_role(broker):

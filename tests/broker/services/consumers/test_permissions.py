@@ -4,7 +4,7 @@ import pytest
 
 from fanq.broker.services.functions import Trigger
 from fanq.broker.services.pipes import Pipe
-from tests.broker.services.consumers.scene import ROLE, WORK, Scene, refusal
+from tests.broker.services.consumers.scene import HERE, ROLE, WORK, Scene, refusal
 
 DENIED = "AccessDeniedException"
 
@@ -17,8 +17,8 @@ def policy(actions, effect="Allow", **more):
 def start(start_broker, endpoint):
     """A broker with keys, whose `functions`, `pipes` and `sns` clients are those of a user."""
 
-    def start(denied=None, role=None, trusted="pipes.amazonaws.com", **settings):
-        policies = {"all": policy("*")} | ({"but": policy(denied, "Deny")} if denied else {})
+    def start(denied=None, role=None, trusted="pipes.amazonaws.com", own=None, **settings):
+        policies = {"own": own or policy("*")} | ({"but": policy(denied, "Deny")} if denied else {})
         user = {"access_keys": [{"id": "ada", "secret": "a" * 40}], "policies": policies}
         trust = policy("sts:AssumeRole", Principal={"Service": trusted})
         roles = {"pipes": {"trust_policy": trust, "policies": {"own": policy(role)}}}
@@ -47,6 +47,7 @@ def start(start_broker, endpoint):
         "lambda:InvokeFunction",
         "sqs:ReceiveMessage",
         "sqs:DeleteMessage",
+        "sqs:GetQueueAttributes",
     ],
 )
 def test_a_trigger_needs_each_permission_that_it_would_use(start, denied):
@@ -77,12 +78,13 @@ def test_an_update_is_judged_by_who_makes_it(start):
 @pytest.mark.parametrize(
     ("settings", "lacking"),
     [
-        ({"role": ["sqs:ReceiveMessage", "sqs:DeleteMessage"]}, "sqs:SendMessage"),
+        ({"role": ["sqs:Receive*", "sqs:Delete*", "sqs:Get*"]}, "sqs:SendMessage"),
         ({"role": "*", "denied": "iam:PassRole"}, "iam:PassRole"),
+        ({"denied": "iam:PassRole"}, "iam:PassRole"),
         ({"role": "*", "trusted": "sns.amazonaws.com"}, "sts:AssumeRole"),
     ],
 )
-def test_a_declared_role_must_be_passable_and_sufficient(start, settings, lacking):
+def test_a_role_must_be_passable_and_sufficient(start, settings, lacking):
     scene = start(**settings)
     refused = refusal(scene.pipe, scene.queue("source"), scene.queue("target"))
     assert refused.startswith(DENIED) and lacking in refused
@@ -129,3 +131,69 @@ def test_another_account_reaches_neither_queue_nor_function(scene):
     scene.pipes = scene.broker.client("pipes", account=other)
     for source, target in (ours, theirs), (theirs, ours), (theirs, WORK):
         assert refusal(scene.pipe, source, target).startswith(DENIED)
+
+
+def test_a_role_of_another_account_cannot_be_passed(start):
+    scene = start()
+    ends = {"Source": scene.queue("source").arn, "Target": scene.queue("target").arn}
+    role = "arn:aws:iam::111111111111:role/pipes"
+    assert refusal(scene.pipes.create_pipe, Name="pipe", RoleArn=role, **ends).startswith(DENIED)
+
+
+def test_a_session_cannot_read_through_a_trigger_what_its_policy_withholds(start, endpoint):
+    trust = policy("sts:AssumeRole", Principal={"AWS": "000000000000"})
+    scene = start(roles={"wide": {"trust_policy": trust, "policies": {"all": policy("*")}}})
+    ada = scene.broker.client("sts", aws_access_key_id="ada", aws_secret_access_key="a" * 40)
+    session = ada.assume_role(
+        RoleArn="arn:aws:iam::000000000000:role/wide",
+        RoleSessionName="narrow",
+        Policy=json.dumps(policy(["lambda:*", "sqs:*"])),
+    )["Credentials"]
+    scene.functions = scene.broker.client(
+        "lambda",
+        aws_access_key_id=session["AccessKeyId"],
+        aws_secret_access_key=session["SecretAccessKey"],
+        aws_session_token=session["SessionToken"],
+    )
+    key = scene.broker.client("kms").create_key()["KeyMetadata"]["Arn"]
+    queue = scene.queue("sealed", KmsMasterKeyId=key)
+    scene.send(queue, "private")
+    scene.trigger(queue)
+    assert "no session policy allows the kms:Decrypt" in scene.activity(Trigger).last_error
+    assert endpoint.requests == []
+
+
+def denying(actions, condition):
+    denial = policy(actions, "Deny", Condition=condition)
+    return {"Statement": policy("*")["Statement"] + denial["Statement"]}
+
+
+def test_a_policy_can_protect_triggers_and_pipes_by_their_tags(start):
+    tagged = {"StringEquals": {"aws:ResourceTag/stage": "live"}}
+    scene = start(own=denying(["lambda:Delete*", "pipes:Delete*"], tagged))
+    source, target, tags = scene.queue("source"), scene.queue("target"), {"stage": "live"}
+    uuid = scene.trigger(source, Tags=tags)["UUID"]
+    scene.pipe(source, target, "live", Tags=tags)
+    scene.pipe(source, target, "trial")
+    assert refusal(scene.functions.delete_event_source_mapping, UUID=uuid).startswith(DENIED)
+    assert refusal(scene.pipes.delete_pipe, Name="live").startswith(DENIED)
+    assert scene.pipes.delete_pipe(Name="trial")["CurrentState"] == "DELETING"
+
+
+def test_a_policy_can_confine_triggers_to_a_function(start, endpoint):
+    another = {"ArnNotEquals": {"lambda:FunctionArn": WORK}}
+    scene = start(own=denying("lambda:*EventSourceMapping", another))
+    scene.function("other", url=endpoint.url)
+    queue, update = scene.queue("orders"), scene.functions.update_event_source_mapping
+    uuid = scene.trigger(queue)["UUID"]
+    assert refusal(scene.trigger, queue, "other").startswith(DENIED)
+    assert refusal(update, UUID=uuid, FunctionName="other").startswith(DENIED)
+
+
+def test_a_worker_is_not_given_the_users_secrets(start, monkeypatch):
+    monkeypatch.setenv("BOB_SECRET", "b" * 40)
+    scene = start(users={"bob": {"access_keys": [{"id": "bob", "secret_env": "BOB_SECRET"}]}})
+    scene.function("obey", handler="handlers:obey", path=HERE)
+    reply = scene.broker.client("lambda").invoke(FunctionName="obey")
+    environment = json.load(reply["Payload"])["environment"]
+    assert "PATH" in environment and "BOB_SECRET" not in environment

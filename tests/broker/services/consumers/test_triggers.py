@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from fanq.broker.services.functions import Trigger
+from fanq.broker.services.functions import Functions, Trigger
 from tests.broker.services.consumers.scene import WORK, failures, filters
 
 REPORTING = {"FunctionResponseTypes": ["ReportBatchItemFailures"]}
@@ -221,3 +221,11 @@ def test_a_topic_reaches_the_same_function(scene, endpoint, sns):
     sns.publish(TopicArn=topic, Message="hello")
     scene.settle()
     assert [each.json["Records"][0]["Sns"]["Message"] for each in endpoint.requests] == ["hello"]
+
+
+def test_the_runtime_emulator_gets_one_invocation_at_a_time(scene, endpoint):
+    emulator = scene.function(
+        "one", url=f"{endpoint.url}/2015-03-31/functions/function/invocations"
+    )
+    functions = scene.broker.node.service(Functions)
+    assert (functions.get(emulator).concurrency, functions.get(WORK).concurrency) == (1, 100)

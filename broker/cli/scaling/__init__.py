@@ -1,0 +1,1 @@
+"""Scaling on backlog: `policy` says how many workers to run, and `pool` runs them."""

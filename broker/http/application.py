@@ -4,7 +4,7 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
@@ -16,6 +16,7 @@ from aiohttp.http import HttpProcessingError
 from fanq.broker import admin
 from fanq.broker.dispatch import internal_failure
 from fanq.broker.http.connection import Connection, ProtocolFactory, one_line
+from fanq.broker.http.continuing import invite_body
 from fanq.broker.http.messages import Client, Request, Response
 from fanq.broker.server import Server
 from fanq.broker.wire import limits
@@ -33,6 +34,7 @@ _ROUTES = [
     for route in getattr(module, "routes", ())
 ]
 _READS = ("GET", "HEAD")
+_DRAIN_SECONDS = 10
 _PREFIX = web.AppKey("prefix", web.AbstractResource)
 
 
@@ -45,7 +47,7 @@ def application(server: Server) -> web.Application:
         app.add_routes([web.route(route.method, route.path, handler, **route.kwargs)])
     app[_PREFIX] = app.router.add_resource("/_fanq")
     for path in ("", "/_fanq", "/{path:(?s:.*)}"):
-        app.router.add_route("*", path, _serve_aws)
+        app.router.add_route("*", path, _serve_aws, expect_handler=_expect)
     return app
 
 
@@ -65,6 +67,13 @@ async def protocol_factory(server: Server) -> ProtocolFactory:
     await runner.setup()
     assert runner.server
     return runner.server
+
+
+async def _expect(web_request: web.Request) -> None:
+    """A streaming service invites the body itself, so that a refused upload is never sent."""
+    head = _request(web_request, _client(web_request))
+    if credential_scope(head) not in admin.STREAMING_SERVICES:
+        await invite_body(web_request)
 
 
 async def _serve_aws(web_request: web.Request) -> web.StreamResponse:
@@ -103,14 +112,30 @@ async def _serve_stream(
             await server.until_prepared()
             client = server.dispatcher.guards.admit(head, client)
             call = server.dispatcher.identify(head, client, service)
-            return await serve(server.node, call, web_request)
+            reply = await serve(server.node, call, web_request)
         except ApiError as error:
-            return refuse(error)
+            reply = refuse(error)
         except ConnectionError:
             raise
         except Exception:
             log.exception("request failed", service=service)
-            return refuse(internal_failure())
+            reply = refuse(internal_failure())
+        if server.connections.closing:
+            reply.force_close()
+        if not web_request.content.is_eof():
+            await _reply_early(web_request, reply)
+        return reply
+
+
+async def _reply_early(web_request: web.Request, reply: web.StreamResponse) -> None:
+    """Discards the rest of the body, since most clients read nothing until they have sent it."""
+    reply.force_close()
+    await reply.prepare(web_request)
+    await reply.write_eof()
+    with suppress(TimeoutError, ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            while await web_request.content.readany():
+                pass
 
 
 async def _serve_admin(

@@ -1,0 +1,75 @@
+"""ListBuckets, CreateBucket, HeadBucket, GetBucketLocation and DeleteBucket."""
+
+import re
+
+from aiohttp import web
+
+from fanq.broker.services.s3 import buckets, documents, errors
+from fanq.broker.services.s3.buckets import Bucket
+from fanq.broker.services.s3.exchange import Exchange
+from fanq.core.errors import ApiError
+from fanq.core.records import LAST_KEY
+
+_CLASSIC_REGION = "us-east-1"
+"""It has no location constraint, and lets an owner create a bucket again."""
+
+
+async def list_buckets(exchange: Exchange) -> web.Response:
+    node, account = exchange.node, exchange.call.caller.account
+    buckets.authorise(exchange.call, "ListAllMyBuckets", "*", account)
+    await node.store.refresh_catalog()
+    listed = [
+        ("Bucket", [("Name", name), ("CreationDate", documents.timestamp(bucket.created_at))])
+        for name, bucket in sorted(node.catalog.all(Bucket).items())
+        if bucket.account == account
+    ]
+    return documents.reply(
+        "ListAllMyBucketsResult", [("Owner", [("ID", account)]), ("Buckets", listed)]
+    )
+
+
+async def create_bucket(exchange: Exchange) -> web.Response:
+    node, name, account = exchange.node, exchange.bucket_name, exchange.call.caller.account
+    buckets.authorise(exchange.call, "CreateBucket", name, account)
+    region = await _location(exchange)
+    async with node.store.edit_catalog() as edit:
+        if existing := node.catalog.get(Bucket, name):
+            buckets.check_owner(existing, account)
+            if not region == existing.region == _CLASSIC_REGION:
+                raise ApiError("BucketAlreadyOwnedByYou", "You already own this bucket.", 409)
+        else:
+            edit.put(buckets.new_bucket(node, name, account, region))
+    return web.Response(headers={"Location": f"/{name}"})
+
+
+async def head_bucket(exchange: Exchange) -> web.Response:
+    bucket = await exchange.bucket("ListBucket")
+    return web.Response(headers={"x-amz-bucket-region": bucket.region})
+
+
+async def get_bucket_location(exchange: Exchange) -> web.Response:
+    region = (await exchange.bucket("GetBucketLocation")).region
+    return documents.reply("LocationConstraint", "" if region == _CLASSIC_REGION else region)
+
+
+async def delete_bucket(exchange: Exchange) -> web.Response:
+    bucket = await exchange.bucket("DeleteBucket")
+    if await exchange.objects.heads(bucket, "", LAST_KEY, limit=1):
+        raise ApiError("BucketNotEmpty", "The bucket you tried to delete is not empty", 409)
+    async with exchange.node.store.edit_catalog() as edit:
+        if not buckets.exists(exchange.node, bucket.key, bucket.id):
+            raise errors.no_such_bucket()
+        edit.delete(bucket)
+    return web.Response(status=204)
+
+
+async def _location(exchange: Exchange) -> str:
+    region = exchange.call.region
+    if exchange.request.body_exists:
+        for option in await documents.read(exchange, "CreateBucketConfiguration"):
+            if option.tag != "LocationConstraint":
+                raise errors.not_implemented(f"The bucket option {option.tag!r}")
+            region = option.text or region
+    if not re.fullmatch("[a-z0-9-]{1,40}", region):
+        raise ApiError("InvalidLocationConstraint", "The location constraint is not valid.")
+    return region

@@ -1,0 +1,105 @@
+"""GetObject and HeadObject, with ranges and conditions."""
+
+import re
+from collections.abc import AsyncIterator
+from email.utils import formatdate
+
+from aiohttp import web
+
+from fanq.broker.services.s3.exchange import Exchange
+from fanq.broker.services.s3.object_actions import identifying_headers
+from fanq.broker.services.s3.objects import Head
+from fanq.core.clock import SECOND
+from fanq.core.errors import ApiError, StoreUnavailable
+
+_RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
+_INERT = {
+    "Content-Security-Policy": "default-src 'none'; sandbox",
+    "X-Content-Type-Options": "nosniff",
+}
+"""An object shares its origin with the console, so a browser must not run it."""
+
+
+async def get_object(exchange: Exchange) -> web.StreamResponse:
+    objects, request = exchange.objects, exchange.request
+    bucket = await exchange.bucket("GetObject")
+    head = await objects.head(bucket.id, exchange.key)
+    if head is None:
+        raise ApiError("NoSuchKey", "The specified key does not exist.", 404)
+    if _is_unchanged(request, head):
+        return web.Response(status=304, headers={"ETag": head.etag})
+
+    span = _span(exchange.headers, head)
+    start, stop = span or (0, head.size)
+    with_checksum = not span and exchange.headers.get("x-amz-checksum-mode") == "ENABLED"
+    response = web.StreamResponse(
+        status=206 if span else 200,
+        headers={
+            **head.headers,
+            **identifying_headers(head, with_checksum=with_checksum),
+            **_INERT,
+            "Last-Modified": formatdate(head.modified_at // SECOND, usegmt=True),
+            "Accept-Ranges": "bytes",
+            "Content-Length": str(stop - start),
+        },
+    )
+    if span:
+        response.headers["Content-Range"] = f"bytes {start}-{stop - 1}/{head.size}"
+    if request.method == "GET":
+        async with objects.holding(bucket, exchange.key, head.blob_id):
+            await _send(request, response, objects.blobs.read(head.blob_id, start, stop))
+    return response
+
+
+async def _send(
+    request: web.Request, response: web.StreamResponse, chunks: AsyncIterator[bytes]
+) -> None:
+    try:
+        async for chunk in chunks:
+            await response.prepare(request)  # late, so that an early failure can still be a 503
+            await response.write(chunk)
+    except StoreUnavailable as error:
+        if not response.prepared:
+            raise
+        # Only a broken connection can now tell the client that it does not have the object.
+        if request.transport:
+            request.transport.abort()
+        raise ConnectionAbortedError from error
+
+
+def _is_unchanged(request: web.Request, head: Head) -> bool:
+    """Raises if the client asks for a version other than this. A tag overrules a date."""
+    modified = head.modified_at // SECOND
+    tags = {"*", head.etag.strip('"')}
+
+    def matches(header: str) -> bool:
+        return any(each.strip(' "') in tags for each in request.headers[header].split(","))
+
+    if "If-Match" in request.headers:
+        failed = not matches("If-Match")
+    else:
+        limit = request.if_unmodified_since
+        failed = limit is not None and modified > limit.timestamp()
+    if failed:
+        raise ApiError("PreconditionFailed", "At least one of the preconditions did not hold", 412)
+    if "If-None-Match" in request.headers:
+        return matches("If-None-Match")
+    since = request.if_modified_since
+    return since is not None and modified <= since.timestamp()
+
+
+def _span(headers: dict[str, str], head: Head) -> tuple[int, int] | None:
+    """None for the whole object, which is HTTP's answer to a range that is not understood."""
+    found = _RANGE.fullmatch(headers.get("range", ""))
+    if not found or not any(found.groups()) or headers.get("if-range", head.etag) != head.etag:
+        return None
+    first, last = found.groups()
+    if not first:
+        start, stop = max(head.size - int(last), 0), head.size
+    elif last and int(last) < int(first):
+        return None
+    else:
+        start, stop = int(first), min(int(last or head.size) + 1, head.size)
+    if start >= stop:
+        raise ApiError("InvalidRange", "The requested range is not satisfiable", 416)
+    return start, stop

@@ -74,7 +74,7 @@ FUNCTION_RETRIES = RetryPolicy(1, 20, 100_015, 100_000, 3, 2, "exponential")
 
 
 class ThrottlePolicy(_Part, frozen=True):
-    max_receives_per_second: Annotated[int, Meta(ge=1)] | None = None
+    max_receives_per_second: Annotated[int, Meta(ge=1, lt=2**31)] | None = None
 
 
 class RequestPolicy(_Part, frozen=True):
@@ -166,11 +166,22 @@ P = TypeVar("P", bound=_Part)
 
 def _decode(text: str, shape: type[P]) -> P:
     try:
-        return msgspec.json.decode(text, type=shape, strict=False)
+        return msgspec.convert(_tidied(msgspec.json.decode(text)), shape, strict=False)
     except msgspec.ValidationError as error:
         raise _invalid(str(error)) from None
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise _invalid(f"failed to parse JSON. {error}") from None
+
+
+def _tidied(part: object) -> object:
+    """Null means the default, and the CDK writes backoff functions in capitals."""
+    if not isinstance(part, dict):
+        return part
+    return {
+        name: str(value).lower() if name == "backoffFunction" else _tidied(value)
+        for name, value in part.items()
+        if value is not None
+    }
 
 
 def _check_retries(policy: RetryPolicy | None) -> None:

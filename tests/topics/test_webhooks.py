@@ -529,3 +529,22 @@ def test_two_nodes_deliver_once_and_serve_each_others_certificate(
         )
     after = wirings[1].publish(topic)
     assert receiver.take().json["MessageId"] == after
+
+
+def test_a_delivery_policy_may_have_capitals_and_nulls_but_no_huge_rate(wiring, topic, receiver):
+    retries = {"backoffFunction": "EXPONENTIAL", "numNoDelayRetries": None}
+    arn = wiring.subscribe(
+        topic, "http", receiver.url, DeliveryPolicy={"healthyRetryPolicy": retries}
+    )
+
+    stored = json.loads(wiring.attributes(arn)["DeliveryPolicy"])["healthyRetryPolicy"]
+    assert (stored["backoffFunction"], stored["numNoDelayRetries"]) == ("exponential", 0)
+    huge = {"maxReceivesPerSecond": 10**30}
+    for target, policy in (
+        (arn, {"throttlePolicy": huge}),
+        (topic, {"http": {"defaultThrottlePolicy": huge}}),
+        (arn, '{"a":' * 900 + "1" + "}" * 900),
+        (arn, "[" * 5000),
+    ):
+        code, _ = refusal(wiring.set, arn=target, name="DeliveryPolicy", value=policy)
+        assert code == "InvalidParameter"

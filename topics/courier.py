@@ -141,8 +141,7 @@ class Courier:
             raise Undeliverable(f"{error.code}: {error.message}") from None
 
     def _warn(self, route: Route, event: str, reason: str) -> None:
-        if event not in route.logged:
-            route.logged.add(event)
+        if route.should_warn(event):
             subscription = route.subscription
             log.warning(
                 event,

@@ -22,8 +22,8 @@ DEDUPLICATION = 5 * MINUTE
 TOKEN_LIFE = 2 * DAY
 UNCONFIRMED_LIFE = 3 * DAY
 UNDELIVERED_LIFE = 14 * DAY
-OUTBOX_LIFE = 24 * DAY
-"""Outlasts the longest retry schedule."""
+HIDDEN_RETENTION = 100 * 365 * DAY
+"""A store expires messages in silence, so it is given no say over a subscription's backlogs."""
 
 
 class Quotas(NamedTuple):

@@ -10,7 +10,7 @@ from msgspec import json
 
 from fanq.core.access import decide, service_call
 from fanq.core.catalog import Catalog
-from fanq.core.clock import Clock
+from fanq.core.clock import MINUTE, Clock, Millis
 from fanq.core.policy.editing import with_topic_grant
 from fanq.queues.queue import Queue
 from fanq.topics.directory import Directory
@@ -24,8 +24,11 @@ log = structlog.get_logger()
 ID_STEM = 24
 """A message in a queue shares this many characters of its id with the publish that made it."""
 
-_ROUTES_PER_TURN = 128
+_ROUTES_PER_TURN = 64
 """Compiling this many filters and policies holds the event loop for a few milliseconds."""
+
+_QUIET = 10 * MINUTE
+"""How long a route does not repeat a warning."""
 
 
 class Undeliverable(Exception):
@@ -50,8 +53,28 @@ class Route:
         self.id_suffix = subscription.arn[ID_STEM - 36 :]
         self.queue: Queue | None = None
         """Set if messages can go straight into this queue. All others go by the courier."""
-        self.logged: set[str] = set()
-        """The warnings given so far, which are not repeated for each message."""
+        self._clock = clock
+        self._warned_at: dict[str, Millis] = {}
+        self._denials: dict[str, tuple[Queue, str | None]] = {}
+
+    def denial(self, queue: Queue) -> str | None:
+        """Why the queue's policy does not admit the topic, if it does not."""
+        decided_for, reason = self._denials.get(queue.key, (None, None))
+        if decided_for is not queue or _reads_time(queue):
+            allowed, statement, why = decide(
+                self.call, "sqs:SendMessage", queue.arn, queue.account, queue.access_policy
+            )
+            reason = None if allowed else f"{why} ({statement})" if statement else why
+            self._denials[queue.key] = queue, reason
+        return reason
+
+    def should_warn(self, about: str) -> bool:
+        """True at first and then now and again, so that a fault is not logged for each message."""
+        now = self._clock.now()
+        if now < self._warned_at.get(about, 0) + _QUIET:
+            return False
+        self._warned_at[about] = now
+        return True
 
 
 class Routes:
@@ -100,14 +123,13 @@ class Routes:
                 self._routes[subscription.key] = route
         return route
 
-    def admitted(self, route: Route, queue_arn: str) -> Queue:
+    def admitted(self, route: Route, queue_arn: str, *, warn: bool = True) -> Queue:
         """The queue of this ARN, if the route's topic may send to it."""
         queue, topic_arn = self._queues.get(queue_arn), route.subscription.topic_arn
         if queue is None:
             raise Undeliverable(f"The queue {queue_arn} does not exist.")
-        reason = _denial(route, queue)
-        if reason and queue_arn not in route.logged:
-            route.logged.add(queue_arn)
+        reason = route.denial(queue)
+        if reason and warn and route.should_warn(queue_arn):
             log.warning(
                 "delivery denied" if self._enforce_policies else "AWS would deny this delivery",
                 topic=topic_arn,
@@ -127,9 +149,7 @@ class Routes:
         queue = self._queues.get(route.subscription.endpoint)
         if queue is None or queue.kms_key or route.subscription.outbox_arn in self._queues:
             return None
-        if queue.access_policy and queue.access_policy.depends_on_time:
-            return None
-        if _denial(route, queue) and self._enforce_policies:
+        if _reads_time(queue) or (route.denial(queue) and self._enforce_policies):
             return None
         return self.admitted(route, queue.arn)
 
@@ -165,8 +185,5 @@ def grant(topic_arn: str, queue_arn: str) -> str:
     return json.encode(statement).decode()
 
 
-def _denial(route: Route, queue: Queue) -> str | None:
-    decision = decide(route.call, "sqs:SendMessage", queue.arn, queue.account, queue.access_policy)
-    if decision.allowed:
-        return None
-    return f"{decision.reason} ({decision.statement})" if decision.statement else decision.reason
+def _reads_time(queue: Queue) -> bool:
+    return bool(queue.access_policy and queue.access_policy.depends_on_time)

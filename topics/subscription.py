@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from fanq.core.catalog import Catalog, Edit, Resource
+from fanq.core.catalog import ArnResource, Catalog, Edit
 from fanq.core.clock import SECOND, Millis
 from fanq.core.patterns import Document, Pattern, parse_filter_policy
 from fanq.queues.queue import Queue, queue_arn
@@ -33,10 +33,11 @@ class Replay(Struct, frozen=True):
     result: Literal["Completed", "Failed"] | None = None
 
 
-class Subscription(Resource, frozen=True, kw_only=True):
+class Subscription(ArnResource, frozen=True, kw_only=True):
     kind: ClassVar[str] = "subscription"
 
     owner: str
+    """The account that subscribed, where `account` is the topic's."""
     principal: str
     protocol: str
     endpoint: str
@@ -60,10 +61,6 @@ class Subscription(Resource, frozen=True, kw_only=True):
     role_arn: str | None = None
     replay: Replay | None = None
 
-    @property
-    def arn(self) -> str:
-        return self.key
-
     @cached_property
     def topic_arn(self) -> str:
         return self.key.rpartition(":")[0]
@@ -72,10 +69,6 @@ class Subscription(Resource, frozen=True, kw_only=True):
     def namespace(self) -> str:
         """What the ARNs of one account's topics in one region begin with."""
         return self.topic_arn.rpartition(":")[0]
-
-    @property
-    def region(self) -> str:
-        return self.key.split(":")[3]
 
     @property
     def address(self) -> tuple[str, str]:
@@ -133,8 +126,7 @@ class Subscription(Resource, frozen=True, kw_only=True):
         return self._hidden_arn("undelivered")
 
     def _hidden_arn(self, purpose: str) -> str:
-        *_, region, account, name = self.key.split(":", 5)
-        return queue_arn(region, account, f"{purpose}:{name}")
+        return queue_arn(self.region, self.account, f"{purpose}:{self.name}")
 
 
 def masked(endpoint: str) -> str:
@@ -154,10 +146,10 @@ def owner_arn(hidden: Queue) -> str:
 def save(catalog: Catalog, edit: Edit, subscription: Subscription, now: Millis) -> None:
     """Store a subscription, with those of its hidden queues that it now needs."""
     edit.put(subscription)
-    lives = {subscription.undelivered_arn: limits.UNDELIVERED_LIFE}
+    hidden = [subscription.undelivered_arn]
     if subscription.protocol in {*WEBHOOKS, "lambda"} or subscription.replay:
-        lives[subscription.outbox_arn] = limits.OUTBOX_LIFE
-    for arn, life in lives.items():
+        hidden.append(subscription.outbox_arn)
+    for arn in hidden:
         if not catalog.get(Queue, arn):
             in_order = arn == subscription.outbox_arn and subscription.topic_arn.endswith(".fifo")
             edit.put(
@@ -165,7 +157,7 @@ def save(catalog: Catalog, edit: Edit, subscription: Subscription, now: Millis) 
                     key=arn,
                     hidden=True,
                     fifo=in_order,
-                    retention=life // SECOND,
+                    retention=limits.HIDDEN_RETENTION // SECOND,
                     created_at=now,
                     modified_at=now,
                 )

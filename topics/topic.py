@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from fanq.core.catalog import Resource
+from fanq.core.catalog import ArnResource
 from fanq.core.clock import DAY, Millis
 from fanq.core.policy import Policy
 from fanq.topics import limits
@@ -27,7 +27,7 @@ class Archive(Struct, frozen=True):
         return max(self.since, now - self.days * DAY)
 
 
-class Topic(Resource, frozen=True, kw_only=True):
+class Topic(ArnResource, frozen=True, kw_only=True):
     """An attribute that is None has not been set, and AWS does not list it."""
 
     kind: ClassVar[str] = "topic"
@@ -46,22 +46,6 @@ class Topic(Resource, frozen=True, kw_only=True):
     """TracingConfig and the feedback attributes, which are only read back."""
     data_protection_policy: str = ""
     tags: dict[str, str] = {}
-
-    @property
-    def arn(self) -> str:
-        return self.key
-
-    @cached_property
-    def account(self) -> str:
-        return self.key.split(":")[4]
-
-    @cached_property
-    def region(self) -> str:
-        return self.key.split(":")[3]
-
-    @cached_property
-    def name(self) -> str:
-        return self.key.split(":")[5]
 
     @cached_property
     def size_limit(self) -> int:

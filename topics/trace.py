@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from msgspec import Struct, convert
+from msgspec.structs import replace
 
 from fanq.core.attributes import Attributes
 from fanq.core.call import Call
@@ -22,6 +23,8 @@ Result: TypeAlias = (
     Outcome
     | Literal["retrying", "filtered", "paused", "unconfirmed", "subscribed-later", "unknown"]
 )
+
+_FATES_PER_TURN = 128
 
 
 class Step(Struct, omit_defaults=True):
@@ -93,7 +96,7 @@ def problem(sns: Sns, subscription: Subscription) -> Problem | None:
     failure = sns.ledger.failures.get(subscription.arn)
     if subscription.protocol == "sqs":
         try:
-            sns.routes.admitted(sns.routes.route(subscription), subscription.endpoint)
+            sns.routes.admitted(sns.routes.route(subscription), subscription.endpoint, warn=False)
         except Undeliverable as error:
             return Problem(error.outcome, str(error), _fix(subscription, error.outcome))
         if failure and failure.outcome == "denied":
@@ -143,28 +146,44 @@ async def _traces(
     traces = []
     for published in found:
         own = sorted(events[published.publication.id], key=lambda event: event.at)
-        traces.append(_trace(sns, published, own, with_fates))
-        await asyncio.sleep(0)
+        traces.append(_trace(published, await _fates(sns, call, published, own), with_fates))
     return traces
 
 
-def _trace(sns: Sns, published: Published, events: list[Event], with_fates: bool) -> Trace:
-    publication = published.publication
-    steps: defaultdict[int, list[Step]] = defaultdict(list)
-    for subscription_id in published.delivered:
-        steps[subscription_id].append(Step(publication.published_at, "delivered"))
+async def _fates(
+    sns: Sns, call: Call | None, published: Published, events: list[Event]
+) -> list[Fate]:
+    """The topic's account sees every subscription. Another sees its own."""
+    delivered = set(published.delivered)
+    by_subscription: defaultdict[int, list[Event]] = defaultdict(list)
     for event in events:
-        steps[event.subscription_id].append(convert(event, Step, from_attributes=True))
+        by_subscription[event.subscription_id].append(event)
     documents: dict[bool, Document | None] = {}
     fates = []
-    for subscription in sns.directory.subscriptions_of(published.topic_arn).values():
-        own, endpoint = steps.get(subscription.id, []), subscription.shown_endpoint
-        fate = Fate(subscription.arn, subscription.protocol, endpoint, "unknown", own)
-        if fate.steps:
+    subscriptions = list(sns.directory.subscriptions_of(published.topic_arn).values())
+    for count, subscription in enumerate(subscriptions):
+        if count % _FATES_PER_TURN == 0:
+            await asyncio.sleep(0)
+        is_own = call is None or call.caller.account in subscription.subscribers
+        if call and not is_own and call.caller.account != subscription.account:
+            continue
+        steps = convert(by_subscription.get(subscription.id, []), list[Step], from_attributes=True)
+        if subscription.id in delivered:
+            steps.insert(0, Step(published.publication.published_at, "delivered"))
+        if not is_own:
+            steps = [replace(step, reply=None) for step in steps]
+        endpoint = subscription.shown_endpoint
+        fate = Fate(subscription.arn, subscription.protocol, endpoint, "unknown", steps)
+        if steps:
             _conclude(fate, subscription)
         else:
             fate.outcome, fate.reason = _why_not(subscription, published, documents)
         fates.append(fate)
+    return fates
+
+
+def _trace(published: Published, fates: list[Fate], with_fates: bool) -> Trace:
+    publication = published.publication
     return Trace(
         publication.id,
         published.topic_arn,

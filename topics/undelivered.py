@@ -1,17 +1,22 @@
-"""A subscription's backlogs: holding them to their size, and delivering again what was kept."""
+"""A subscription's backlogs: bounding them, and delivering again what was kept.
+
+Whatever is lost from one, to its size, its age or the end of its subscription, is logged.
+"""
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING
 
 import structlog
 from msgspec.structs import replace
 
-from fanq.core.errors import ApiError
+from fanq.core.clock import DAY, Millis
+from fanq.core.errors import ApiError, StoreUnavailable
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
-from fanq.topics import errors
+from fanq.topics import errors, limits
 from fanq.topics.letters import Letter
 from fanq.topics.plan import Plan
 from fanq.topics.routes import Route
@@ -30,6 +35,7 @@ _ENTRY_BYTES = 256
 _SLACK = 4
 """A backlog is measured each time that this fraction of its limit has entered it."""
 _FULL = "The subscription's backlog is larger than --max-undelivered-bytes."
+_OLD = f"It was kept for {limits.UNDELIVERED_LIFE // DAY} days, and nobody redelivered it."
 
 
 class Backlogs:
@@ -53,7 +59,43 @@ class Backlogs:
         return await self._sns.store.peek(self._undelivered(subscription), after, limit)
 
     async def count_kept(self, subscription: Subscription) -> int:
-        return (await self._sns.store.count(self._undelivered(subscription))).visible
+        return await self._count(subscription.undelivered_arn)
+
+    async def count_waiting(self, subscription: Subscription) -> int:
+        return await self._count(subscription.outbox_arn)
+
+    @asynccontextmanager
+    async def logging_losses(self, subscriptions: Iterable[Subscription]) -> AsyncIterator[None]:
+        """Goes around an edit that may delete subscriptions, and their messages with them."""
+        counted = [
+            (each, await self.count_waiting(each), await self.count_kept(each))
+            for each in subscriptions
+        ]
+        try:
+            yield
+        finally:  # a job is cancelled by deleting its own subscription
+            for subscription, waiting, kept in counted:
+                if (waiting or kept) and subscription.arn not in self._sns.directory.subscriptions:
+                    log.warning(
+                        "undelivered messages deleted with their subscription",
+                        topic=subscription.topic_arn,
+                        endpoint=subscription.logged_endpoint,
+                        waiting=waiting,
+                        kept=kept,
+                    )
+
+    async def expire(self, subscription: Subscription) -> Millis:
+        """Drop what has been kept for too long. Nothing more is due before the time returned."""
+        now, limit = self._sns.clock.now(), 1  # mostly the oldest is young enough
+        with _unless_deleted():
+            while page := await self.kept(subscription, 0, limit):
+                expired = [e for e in page if e.message.sent_at + limits.UNDELIVERED_LIFE <= now]
+                if not expired:
+                    return page[0].message.sent_at + limits.UNDELIVERED_LIFE
+                await self._evict(self._undelivered(subscription), expired, _OLD)
+                await asyncio.sleep(0)
+                limit = _PAGE
+        return now + limits.UNDELIVERED_LIFE
 
     async def redeliver(self, subscription: Subscription, message_id: str | None = None) -> int:
         """Send what was kept, or one message of it, on its way again. Returns how many."""
@@ -86,16 +128,16 @@ class Backlogs:
 
     async def _trim(self, hidden: Queue, step: int) -> None:
         try:
-            while self._growth.get(hidden.id, 0) >= step:
-                self._growth[hidden.id] = 0
-                excess = await self._excess(hidden)
-                for start in range(0, len(excess), _PAGE):
-                    entries = await self._sns.store.fetch(hidden, excess[start : start + _PAGE])
-                    await self._evict(hidden, entries)
-                    await asyncio.sleep(0)
-        except ApiError as error:
-            if self._sns.catalog.get(Queue, hidden.key):
-                log.warning("backlog not trimmed", reason=error.message)
+            with _unless_deleted():
+                while self._growth.get(hidden.id, 0) >= step:
+                    self._growth[hidden.id] = 0
+                    excess = await self._excess(hidden)
+                    for start in range(0, len(excess), _PAGE):
+                        entries = await self._sns.store.fetch(hidden, excess[start : start + _PAGE])
+                        await self._evict(hidden, entries, _FULL)
+                        await asyncio.sleep(0)
+        except StoreUnavailable as error:
+            log.warning("backlog not trimmed", reason=error.message)
         finally:
             self._trimming.discard(hidden.id)
 
@@ -116,17 +158,17 @@ class Backlogs:
                 break
         return excess
 
-    async def _evict(self, hidden: Queue, entries: Sequence[Entry]) -> None:
-        """What overflows an outbox is given up. What overflows the kept messages is lost."""
+    async def _evict(self, hidden: Queue, entries: Sequence[Entry], reason: str) -> None:
+        """What leaves an outbox is given up. What leaves the kept messages is lost."""
 
         async def planner(topic: Topic, route: Route) -> list[Plan]:
             plans = [Plan(topic, (hidden, entry.sequence)) for entry in entries]
             for plan, entry in zip(plans, entries, strict=True):
                 letter = Letter.from_held(entry.message)
                 if hidden.key == route.subscription.outbox_arn:
-                    await self._sns.courier.give_up(plan, route, letter, _FULL)
+                    await self._sns.courier.give_up(plan, route, letter, reason)
                 else:
-                    self._sns.courier.drop(plan, route, letter, _FULL)
+                    self._sns.courier.drop(plan, route, letter, reason)
             return plans
 
         await self._sns.ship_for(owner_arn(hidden), planner)
@@ -138,6 +180,13 @@ class Backlogs:
             after = page[-1].sequence
             await asyncio.sleep(0)
 
+    async def _count(self, hidden_arn: str) -> int:
+        with _unless_deleted():
+            if hidden := self._sns.catalog.get(Queue, hidden_arn):
+                counts = await self._sns.store.count(hidden)
+                return counts.visible + counts.in_flight
+        return 0
+
     def _undelivered(self, subscription: Subscription) -> Queue:
         queue = self._sns.catalog.get(Queue, subscription.undelivered_arn)
         if queue is None:
@@ -147,3 +196,14 @@ class Backlogs:
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if old and not new:
             self._growth.pop(old.id, None)
+
+
+@contextmanager
+def _unless_deleted() -> Iterator[None]:
+    """A subscription may go, with its backlogs, between any two steps."""
+    try:
+        yield
+    except StoreUnavailable:
+        raise
+    except ApiError:
+        pass

@@ -12,7 +12,6 @@ from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
 from fanq.core.patterns import Document
 from fanq.queues.message import Entry
-from fanq.queues.queue import Queue
 from fanq.topics import subscription_attributes, trace
 from fanq.topics.directory import authorize, in_region_of
 from fanq.topics.inbox import Captured
@@ -135,10 +134,7 @@ async def read_inbox(request: web.Request, query: InboxQuery) -> InboxPage:
 async def subscription_status(request: web.Request) -> SubscriptionStatus:
     """Whether a subscription is denied or failing, and how large its backlogs are."""
     sns, subscription = await _subscription(request, "GetSubscriptionAttributes")
-    waiting = 0
-    if outbox := sns.catalog.get(Queue, subscription.outbox_arn):
-        counts = await sns.store.count(outbox)
-        waiting = counts.visible + counts.in_flight
+    waiting = await sns.backlogs.count_waiting(subscription)
     kept = await sns.backlogs.count_kept(subscription)
     return SubscriptionStatus(trace.problem(sns, subscription), waiting, kept)
 

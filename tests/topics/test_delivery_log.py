@@ -234,3 +234,31 @@ def test_a_user_who_may_only_publish_reads_nothing_back(start_broker):
         assert "confidential" in ask("reader", path)[1], path
         assert "confidential" not in ask("writer", path)[1], path
     assert ask("reader", f"{subscription}/redeliver", b"{}")[0] == 403
+
+
+def test_a_trace_shows_another_account_only_its_own_subscriptions(broker, wiring, start_receiver):
+    owner, rival = (Wiring(broker, account=digit * 12) for digit in "12")
+    shared, own = owner.topic("shared"), wiring.topic("own")
+    for granter, topic, accounts in (owner, shared, "02"), (wiring, own, "2"):
+        granter.sns.add_permission(
+            TopicArn=topic,
+            Label="subscribers",
+            AWSAccountId=[digit * 12 for digit in accounts],
+            ActionName=["Subscribe", "ListSubscriptionsByTopic"],
+        )
+    receivers = [start_receiver() for _ in range(3)]
+    mine = wiring.webhook(shared, receivers[0])
+    rival.webhook(shared, receivers[1])
+    guest = rival.webhook(own, receivers[2])
+    for receiver in receivers:
+        receiver.default = 400, {}, b"private words"
+
+    ids = owner.publish(shared), wiring.publish(own)
+    broker.wait_until_idle()
+
+    [fate] = wiring.api(f"messages/{ids[0]}")["fates"]
+    assert fate["subscription_arn"] == mine
+    assert "private words" in str(fate)
+    fate = wiring.fate(ids[1], guest)
+    assert fate["outcome"] == "kept"
+    assert "private words" not in str(fate)

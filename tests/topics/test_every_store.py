@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fanq.core.call import Call
+from fanq.queues.queue import Queue
 from fanq.topics.publication import Draft
 from fanq.topics.service import Sns
 from tests.topics.support import fetch, text
@@ -124,3 +125,15 @@ def test_a_replay_that_is_interrupted_goes_on_with_no_gap_or_repeat(broker, wiri
 
     depth = wiring.sqs.get_queue_attributes(QueueUrl=queue.url, AttributeNames=["All"])
     assert depth["Attributes"]["ApproximateNumberOfMessages"] == "1500"
+
+
+def test_a_wide_topic_is_deleted_with_every_subscription(broker, wiring, topic, monkeypatch):
+    monkeypatch.setattr("fanq.topics.actions.topics._DELETIONS_PER_EDIT", 2)
+    for number in range(5):
+        wiring.subscribe(topic, "sms", f"+1555123456{number}")
+
+    wiring.sns.delete_topic(TopicArn=topic)
+
+    assert wiring.sns.list_topics()["Topics"] == []
+    assert wiring.sns.list_subscriptions()["Subscriptions"] == []
+    assert not broker.node.catalog.all(Queue)

@@ -1,11 +1,11 @@
 """What a queue cannot or may not take."""
 
 import json
-from datetime import timedelta
 
+import pytest
 from structlog.testing import capture_logs
 
-from tests.topics.support import Wiring, refusal, text
+from tests.topics.support import Wiring, fetch, refusal, text
 
 
 def test_a_denial_is_explained_with_the_statement_that_mends_it(wiring, topic):
@@ -144,7 +144,8 @@ def test_kept_messages_are_bounded_by_size_and_age(start_broker):
 
     assert [each["message_id"] for each in wiring.undelivered(queue.subscription)] == ids[-3:]
     assert wiring.fate(ids[0], queue.subscription)["outcome"] == "dropped"
-    broker.clock.advance(timedelta(days=14).total_seconds())
+    broker.clock.advance(days=14, seconds=1)
+    broker.wait_until_idle()
     assert wiring.undelivered(queue.subscription) == []
 
 
@@ -203,3 +204,104 @@ def test_a_topic_under_a_kms_key_shows_no_body_and_needs_its_key(broker, wiring,
     kms.enable_key(KeyId=key)
     wiring.redeliver(queue.subscription)
     assert queue.bodies() == ["a secret"]
+
+
+def lines(logs, event):
+    return [each for each in logs if each["event"] == event]
+
+
+@pytest.mark.every_store
+def test_a_kept_message_that_grows_too_old_is_logged_as_it_goes(broker, wiring, topic, clock):
+    queue = wiring.subscriber(topic, allowed=False)
+    wiring.publish(topic, "older")
+    clock.advance(days=10)
+    wiring.publish(topic, "younger")
+
+    for days, left in (5, ["younger"]), (400, []):
+        with capture_logs() as logs:
+            clock.advance(days=days)
+            broker.wait_until_idle()
+
+        assert [each["body"] for each in wiring.undelivered(queue.subscription)] == left
+        [line] = lines(logs, "undelivered Notification dropped")
+        assert "14 days" in line["reason"]
+
+
+def test_kept_messages_go_on_ageing_after_a_restart(start_broker, tmp_path):
+    first = Wiring(start_broker(data_dir=tmp_path))
+    topic = first.topic()
+    queue = first.subscriber(topic, allowed=False)
+    first.publish(topic)
+    first.broker.stop()
+    second = Wiring(start_broker(data_dir=tmp_path))
+
+    with capture_logs() as logs:
+        second.broker.clock.advance(days=14, seconds=1)
+        second.broker.wait_until_idle()
+
+    assert second.undelivered(queue.subscription) == []
+    assert lines(logs, "undelivered Notification dropped")
+
+
+def test_a_pending_webhook_outlasts_any_pause(broker, wiring, topic, receiver, clock):
+    wiring.webhook(topic, receiver)
+    receiver.script.append(503)
+    message_id = wiring.publish(topic)
+    receiver.take()
+    broker.wait_until_idle()
+
+    clock.advance(days=400)
+
+    assert receiver.take().json["MessageId"] == message_id
+
+
+@pytest.mark.parametrize("ending", ["Unsubscribe", "DeleteTopic", "lapse", "Subscribe"])
+def test_messages_that_go_with_their_subscription_are_counted_in_the_log(
+    ending, broker, wiring, topic, receiver, clock
+):
+    arn = wiring.webhook(topic, receiver)
+    receiver.script.append(400)
+    wiring.publish(topic)
+    link = receiver.take().json["UnsubscribeURL"]
+    if ending in ("lapse", "Subscribe"):
+        fetch(link)
+    broker.wait_until_idle()
+    endings = {
+        "Unsubscribe": lambda: wiring.sns.unsubscribe(SubscriptionArn=arn),
+        "DeleteTopic": lambda: wiring.sns.delete_topic(TopicArn=topic),
+        "lapse": lambda: clock.advance(days=3),
+        "Subscribe": lambda: wiring.subscribe(topic, "http", receiver.url),
+    }
+
+    with capture_logs() as logs:
+        endings[ending]()
+        broker.wait_until_idle()
+
+    [line] = lines(logs, "undelivered messages deleted with their subscription")
+    assert (line["topic"], line["waiting"], line["kept"]) == (topic, 0, 1)
+    assert arn[-36:] not in str(logs)
+
+
+def test_a_lasting_fault_is_logged_again_and_looking_at_it_is_not(wiring, topic, clock):
+    queue = wiring.subscriber(topic, allowed=False)
+
+    with capture_logs() as logs:
+        wiring.api(f"subscriptions/{queue.subscription}")
+        assert logs == []
+        for _ in range(4):
+            wiring.publish(topic)
+            clock.advance(minutes=6)
+
+    assert len(lines(logs, "delivery denied")) == 2
+    assert len(lines(logs, "undelivered messages are kept for redelivery")) == 2
+
+
+def test_mending_a_dead_letter_queue_and_breaking_it_again_both_take_effect(wiring, topic):
+    dead = wiring.queue("dead", topic)
+    wiring.subscriber(topic, allowed=False, RedrivePolicy={"deadLetterTargetArn": dead.arn})
+
+    for effect in "Deny", "Allow", "Deny":
+        dead.allow(topic, Effect=effect)
+        wiring.publish(topic, effect)
+
+    assert dead.bodies() == ["Allow"]

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -49,7 +48,11 @@ class SubscriptionResult(Shape):
 @SNS.action()
 async def subscribe(sns: Sns, call: Call, request: SubscribeRequest) -> SubscriptionResult:
     keys = {"sns:Protocol": request.protocol, "sns:Endpoint": masked(request.endpoint)}
-    async with sns.store.edit_catalog() as edit:
+    earlier = sns.directory.subscriptions_of(request.topic_arn).get(
+        (request.protocol, request.endpoint)
+    )
+    cancelled = [earlier] if earlier and earlier.state == "cancelled" else []
+    async with sns.backlogs.logging_losses(cancelled), sns.store.edit_catalog() as edit:
         topic = sns.directory.get(call, request.topic_arn, "Subscribe", keys)
         endpoint = checked_endpoint(topic, request.protocol, request.endpoint)
         if request.protocol == "lambda":
@@ -62,7 +65,7 @@ async def subscribe(sns: Sns, call: Call, request: SubscribeRequest) -> Subscrip
             if existing:
                 delete(sns.catalog, edit, existing)
         if subscription.state == "pending":
-            subscription = replace(subscription, **_first_step(sns, call, subscription))
+            subscription = _first_step(sns, call, subscription)
         if subscription != existing:
             sns.save(edit, subscription)
     if subscription.state == "active":
@@ -118,28 +121,24 @@ def _configured(
         raise errors.among_attributes(error) from None
 
 
-def _first_step(sns: Sns, call: Call, subscription: Subscription) -> dict[str, Any]:
+def _first_step(sns: Sns, call: Call, subscription: Subscription) -> Subscription:
     """Confirm at once, or issue a token if the endpoint's owner has yet to agree."""
     foreign_queue = subscription.queue_account not in (None, call.caller.account)
     if foreign_queue or subscription.protocol in _CONFIRMED_BY_VISIT:
-        return _issued(sns, subscription.token or _new_token())
-    return _activated(sns, authenticated=True)
+        return _with_token(sns, subscription)
+    return _activated(sns, subscription, authenticated=True)
 
 
-def _issued(sns: Sns, token: str) -> dict[str, Any]:
-    return {"token": token, "token_issued_at": sns.clock.now()}
+def _with_token(sns: Sns, subscription: Subscription) -> Subscription:
+    """A token that it has already is kept, and is good for longer."""
+    token = subscription.token or secrets.token_hex(96)
+    return replace(subscription, token=token, token_issued_at=sns.clock.now())
 
 
-def _activated(sns: Sns, *, authenticated: bool) -> dict[str, Any]:
-    return {
-        "state": "active",
-        "active_since": sns.stamp(),
-        "confirmation_authenticated": authenticated,
-    }
-
-
-def _new_token() -> str:
-    return secrets.token_hex(96)
+def _activated(sns: Sns, subscription: Subscription, *, authenticated: bool) -> Subscription:
+    if subscription.state != "active":
+        subscription = replace(subscription, state="active", active_since=sns.stamp())
+    return replace(subscription, confirmation_authenticated=authenticated)
 
 
 @SNS.action()
@@ -163,8 +162,8 @@ async def confirm_subscription(
         if signed:  # the token stands in for the topic's policy
             authorize(call, "ConfirmSubscription", subscription.topic_arn, call.caller.account)
         if subscription.state != "active" or guarded:
-            fields = _activated(sns, authenticated=signed)
-            sns.save(edit, replace(subscription, authenticate_on_unsubscribe=guarded, **fields))
+            active = _activated(sns, subscription, authenticated=signed)
+            sns.save(edit, replace(active, authenticate_on_unsubscribe=guarded))
     return SubscriptionResult(subscription.arn)
 
 
@@ -176,7 +175,10 @@ async def unsubscribe(sns: Sns, call: Call, request: UnsubscribeRequest) -> None
     parse_arn(call, arn, "SubscriptionArn")
     if not _SUBSCRIPTION_ARN.fullmatch(arn):
         raise errors.invalid_parameter("SubscriptionId")
-    async with sns.store.edit_catalog() as edit:
+    await sns.store.refresh_catalog()
+    if (subscription := sns.directory.subscriptions.get(arn)) is None:
+        return
+    async with sns.backlogs.logging_losses([subscription]), sns.store.edit_catalog() as edit:
         subscription = sns.directory.subscriptions.get(arn)
         if subscription is None or subscription.state == "cancelled":
             return
@@ -194,6 +196,6 @@ async def unsubscribe(sns: Sns, call: Call, request: UnsubscribeRequest) -> None
             delete(sns.catalog, edit, subscription)
             return
         # Anyone may have followed the link, so the endpoint is offered a way back.
-        subscription = replace(subscription, state="cancelled", **_issued(sns, _new_token()))
+        subscription = _with_token(sns, replace(subscription, state="cancelled", token=""))
         sns.save(edit, subscription)
     await sns.send_confirmation(subscription)

@@ -1,6 +1,8 @@
 """CreateTopic, DeleteTopic and ListTopics."""
 
+import asyncio
 import re
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -17,6 +19,7 @@ from fanq.topics.tags import Tag, with_tags
 from fanq.topics.topic import Topic
 
 _NAME = re.compile(r"(?=.{1,256}$)[\w-]+(\.fifo)?", re.ASCII)
+_DELETIONS_PER_EDIT = 200
 
 
 class CreateTopicRequest(Shape):
@@ -83,17 +86,32 @@ def _configured(sns: Sns, topic: Topic, request: CreateTopicRequest) -> Topic:
 
 @SNS.action()
 async def delete_topic(sns: Sns, call: Call, request: TopicReference) -> None:
-    arn = request.topic_arn
-    async with sns.store.edit_catalog() as edit:
-        if arn not in sns.directory.topics:
-            authorize(call, "DeleteTopic", arn, parse_arn(call, arn, "TopicArn").account)
-            return
-        topic = sns.directory.get(call, arn, "DeleteTopic")
-        if topic.archive:
-            raise errors.invalid_state("Cannot delete a topic with an ArchivePolicy")
-        for each in sns.directory.subscriptions_of(arn).values():
-            subscription.delete(sns.catalog, edit, each)
-        edit.delete(topic)
+    """A wide topic loses its subscriptions in several edits, and goes in the last."""
+    arn, directory = request.topic_arn, sns.directory
+    await sns.store.refresh_catalog()
+    while _deletable(sns, call, arn):
+        leaving = list(islice(directory.subscriptions_of(arn).values(), _DELETIONS_PER_EDIT))
+        async with sns.backlogs.logging_losses(leaving), sns.store.edit_catalog() as edit:
+            topic = _deletable(sns, call, arn)
+            if topic is None:
+                return
+            leaving = [each for each in leaving if each.arn in directory.subscriptions]
+            for each in leaving:
+                subscription.delete(sns.catalog, edit, each)
+            if len(leaving) == len(directory.subscriptions_of(arn)):
+                edit.delete(topic)
+                return
+        await asyncio.sleep(0)
+
+
+def _deletable(sns: Sns, call: Call, arn: str) -> Topic | None:
+    if arn not in sns.directory.topics:
+        authorize(call, "DeleteTopic", arn, parse_arn(call, arn, "TopicArn").account)
+        return None
+    topic = sns.directory.get(call, arn, "DeleteTopic")
+    if topic.archive:
+        raise errors.invalid_state("Cannot delete a topic with an ArchivePolicy")
+    return topic
 
 
 @SNS.action()

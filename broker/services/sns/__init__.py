@@ -5,7 +5,7 @@ from functools import partial
 from fanq.broker.node import Node
 from fanq.broker.outbound import Outbound
 from fanq.broker.services.functions import Functions
-from fanq.broker.services.sns import archives
+from fanq.broker.services.sns import archives, expiry
 from fanq.broker.services.sns.outboxes import Outboxes
 from fanq.broker.services.sns.signing import Signer
 from fanq.core.call import Call
@@ -14,7 +14,7 @@ from fanq.core.errors import ApiError
 from fanq.topics import errors, limits
 from fanq.topics.api import SNS
 from fanq.topics.service import Sns
-from fanq.topics.subscription import Subscription, delete
+from fanq.topics.subscription import Subscription
 
 import_children("fanq.topics.actions")
 
@@ -44,7 +44,7 @@ def install(node: Node) -> None:
     node.provide(Outbound.for_node(node))
     Outboxes(node, sns).start()
     archives.start(node, sns)
-    node.jobs.for_each(Subscription, partial(_lapse, node), lambda each: each.state != "active")
+    expiry.start(node, sns)
     node.jobs.cleanup.push_async_callback(sns.log.flush)
 
 
@@ -61,11 +61,3 @@ def _authorize_function(node: Node, call: Call, arn: str) -> None:
         if error.status == 403:
             raise errors.not_authorized(error.message) from None
         raise errors.invalid_parameter("Lambda endpoint ARN") from None
-
-
-async def _lapse(node: Node, subscription: Subscription) -> None:
-    """Delete a subscription that nobody confirms or restores."""
-    await node.jobs.sleep_until(subscription.token_issued_at + limits.UNCONFIRMED_LIFE)
-    async with node.store.edit_catalog() as edit:
-        if node.catalog.get(Subscription, subscription.arn) == subscription:
-            delete(node.catalog, edit, subscription)

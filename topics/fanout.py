@@ -1,4 +1,4 @@
-"""Plans a publish: every delivery, the deduplication mark and the archive's record."""
+"""Plans a publish: every delivery, a FIFO topic's marks and the archive's record."""
 
 from typing import TypeAlias
 
@@ -55,7 +55,7 @@ async def plan_publish(topic: Topic, fanout: Fanout, renderer: Renderer, courier
             await courier.dispatch(plan, route, await renderer.letter(topic, route))
 
     if topic.fifo:
-        plan.mark = _deduplication_mark(topic, publication)
+        plan.mark, plan.turn = _fifo_marks(topic, publication)
         if topic.archive:
             plan.records.append(await archive.record(topic, publication, fanout.replays, courier))
     return plan
@@ -74,9 +74,13 @@ def _raw_content(publication: Publication) -> _Content:
     return body, md5_hex(encoded), size, attributes
 
 
-def _deduplication_mark(topic: Topic, publication: Publication) -> Mark:
+def _fifo_marks(topic: Topic, publication: Publication) -> tuple[Mark, Mark]:
+    """One mark drops duplicates, and the other keeps the group in order of sequence."""
     key = publication.deduplication_id or publication.id
     if topic.throughput_scope == "MessageGroup":
         key = f"{publication.group} {key}"  # neither id can hold a space
-    expiry = publication.published_at + limits.DEDUPLICATION
-    return Mark(topic.id, key, expiry, publication.sequence or 0, publication.id)
+    expiry, sequence = publication.published_at + limits.DEDUPLICATION, publication.sequence or 0
+    return (
+        Mark(topic.id, key, expiry, sequence, publication.id),
+        Mark(topic.id, f" {publication.group}", expiry, sequence, ""),  # no id starts so
+    )

@@ -19,6 +19,7 @@ class Plan(Struct, gc=False):
     topic: Topic
     source: tuple[Queue, int] | None = None
     mark: Mark | None = None
+    turn: Mark | None = None
     deliveries: list[Delivery] = []
     records: list[Record] = []
     events: list[tuple[Subscription, Event]] = []
@@ -31,4 +32,4 @@ class Plan(Struct, gc=False):
 
     @property
     def shipment(self) -> Shipment:
-        return Shipment(self.deliveries, self.mark, self.records, self.source)
+        return Shipment(self.deliveries, self.mark, self.records, self.source, self.turn)

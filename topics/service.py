@@ -9,7 +9,7 @@ from fanq.core.ids import new_uuid
 from fanq.core.records import Record
 from fanq.queues.queue import Queue
 from fanq.queues.service import Sqs
-from fanq.queues.store import Mark, Shipment
+from fanq.queues.store import Mark, Overtaken, Shipment
 from fanq.topics import envelope, errors, limits
 from fanq.topics.courier import Courier
 from fanq.topics.delivery_log import DeliveryLog
@@ -87,11 +87,12 @@ class Sns:
         if topic.kms_key:
             # The publisher must be allowed to use the key, whether or not anything is stored.
             await self.sqs.vault.seal(call, topic.arn, topic.kms_key, limits.KEY_REUSE_SECONDS, "")
-        if topic.fifo:
-            await self._number(publications)
         renderers = [self.renderer(publication) for publication in publications]
 
         async def planner() -> list[Plan]:
+            if topic.fifo:  # a plan that is made again may have been overtaken
+                await self._number(publications)
+                renderers[:] = map(self.renderer, publications)
             current = topic
             if self.directory.topics.get(topic.key) is not topic:
                 current = self.directory.get(call, topic.key, "Publish")
@@ -111,13 +112,13 @@ class Sns:
         return Renderer(publication, self._signer, self._sign_queue_envelopes, replayed)
 
     async def ship(self, planner: Callable[[], Awaitable[list[Plan]]]) -> list[Mark | None]:
-        """Carry out plans as one step, making them again if the catalog changes meanwhile."""
+        """Carry out plans as one step, making them again if they are out of date by then."""
         while True:
             version = self.catalog.version
             plans = await planner()
             try:
                 marks = await self.store.ship([plan.shipment for plan in plans], version)
-            except StaleCatalog:
+            except (StaleCatalog, Overtaken):
                 continue
             for plan, mark in zip(plans, marks, strict=True):
                 self.ledger.enter(plan, version, duplicate=mark is not None)
@@ -186,3 +187,4 @@ class Sns:
             if position % limits.BATCH_ENTRIES == 0:
                 first = await self.store.next_sequence() * limits.BATCH_ENTRIES
             publication.sequence = first + position % limits.BATCH_ENTRIES
+            publication.published_at = self.clock.now()  # an archive is in order of time

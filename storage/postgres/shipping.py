@@ -7,6 +7,7 @@ lock sequences are drawn in the order of commits, and two nodes cannot both miss
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 from fanq.core.catalog import StaleCatalog
@@ -14,7 +15,7 @@ from fanq.core.clock import Clock, Millis
 from fanq.queues import lifecycle
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
-from fanq.queues.store import Mark, Shipment
+from fanq.queues.store import Mark, Overtaken, Shipment
 from fanq.storage.options import StoreOptions
 from fanq.storage.postgres import sql
 from fanq.storage.postgres.database import Connection, transaction
@@ -56,6 +57,17 @@ class Cargo:
     marks: list[Mark] = field(default_factory=list)
     entries: defaultdict[int, list[Entry]] = field(default_factory=lambda: defaultdict(list))
     shipped: list[Shipment] = field(default_factory=list)
+
+    def take_turns(self, shipments: Sequence[Shipment]) -> bool:
+        """False, with nothing taken, if the turn of any has passed."""
+        turns = [shipment.turn for shipment in shipments if shipment.turn]
+        for turn in turns:
+            last = self.known_marks.get((turn.owner, turn.key))
+            if last and last.sequence > turn.sequence:
+                return False
+        self.known_marks.update(((turn.owner, turn.key), turn) for turn in turns)
+        self.marks += turns
+        return True
 
     def load(self, shipment: Shipment) -> Outcome:
         if shipment.source:
@@ -103,23 +115,20 @@ class Shipping:
         # A move takes no more room, and may free some.
         refused = [full and not all(s.source for s in order.shipments) for order in orders]
         accepted = [
-            shipment
+            order.shipments
             for order, is_refused in zip(orders, refused, strict=True)
             if not is_refused
-            for shipment in order.shipments
         ]
         outcomes = iter(await self._ship(connection, accepted, orders[0].planned_at))
-        return [
-            self.options.store_full() if is_refused else [next(outcomes) for _ in order.shipments]
-            for order, is_refused in zip(orders, refused, strict=True)
-        ]
+        return [self.options.store_full() if each else next(outcomes) for each in refused]
 
     async def _ship(
-        self, connection: Connection, shipments: list[Shipment], planned_at: int | None
-    ) -> list[Outcome]:
+        self, connection: Connection, calls: list[Sequence[Shipment]], planned_at: int | None
+    ) -> list[list[Outcome] | Exception]:
+        shipments = [shipment for call in calls for shipment in call]
         queues = {queue.id: queue for shipment in shipments for queue, _ in shipment.deliveries}
         queues |= {s.source[0].id: s.source[0] for s in shipments if s.source}
-        marks = [shipment.mark for shipment in shipments if shipment.mark]
+        marks = [mark for s in shipments for mark in (s.mark, s.turn) if mark]
         locks = [mark.owner for mark in marks] + [q.id for q in queues.values() if q.fifo]
         fifo_marks = [
             lifecycle.deduplication_mark(queue, message, UNNUMBERED)
@@ -136,6 +145,8 @@ class Shipping:
                 connection, [(m.owner, m.key) for m in marks + fifo_marks]
             )
             cargo = Cargo(known, set(), sequences[::-1])
+            in_turn = [cargo.take_turns(call) for call in calls]
+            shipments = [shipment for call in compress(calls, in_turn) for shipment in call]
             for queue_id, wanted in _sources(shipments).items():
                 queue = queues[queue_id]
                 rows = await connection.fetch(
@@ -145,7 +156,10 @@ class Shipping:
                 if queue.fifo:
                     wake_at.append((queue, await regroup(connection, queue, (g for _, g in rows))))
 
-            outcomes = [cargo.load(shipment) for shipment in shipments]
+            outcomes: list[list[Outcome] | Exception] = [
+                [cargo.load(shipment) for shipment in call] if is_in_turn else Overtaken()
+                for call, is_in_turn in zip(calls, in_turn, strict=True)
+            ]
 
             arriving = [(queues[queue_id], entries) for queue_id, entries in cargo.entries.items()]
             await self.messages.insert(connection, [(q, e) for q, run in arriving for e in run])

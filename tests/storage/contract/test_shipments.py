@@ -5,7 +5,7 @@ import pytest
 from fanq.core.catalog import StaleCatalog
 from fanq.core.errors import ApiError
 from fanq.core.records import Record
-from fanq.queues.store import Mark, Shipment
+from fanq.queues.store import Mark, Overtaken, Shipment
 
 
 async def test_a_shipment_reaches_every_queue_and_shelf_once(rig):
@@ -85,3 +85,21 @@ async def test_sequences_only_rise(rig):
     await rig.store.skip_sequences(5000)
     await rig.store.skip_sequences(10)
     assert await rig.store.next_sequence() > 5000
+
+
+async def test_a_call_whose_turn_has_passed_does_nothing(rig):
+    source, target = await rig.queue("source"), await rig.queue("target")
+    await rig.send(source, "to move")
+    [entry] = await rig.store.peek(source, 0, 1)
+
+    def numbered(sequence, group="g", **more):
+        turn = Mark(target.id, group, rig.now() + 1000, sequence, "")
+        return Shipment([(target, rig.message(f"{group}{sequence}"))], turn=turn, **more)
+
+    await rig.ship(numbered(20), numbered(21))
+    with pytest.raises(Overtaken):
+        await rig.ship(numbered(10, "h", source=(source, entry.sequence)), numbered(11))
+    await rig.ship(numbered(5, "h"), numbered(30))
+
+    assert await rig.contents(target) == ["g20", "g21", "h5", "g30"]
+    assert await rig.contents(source) == ["to move"]

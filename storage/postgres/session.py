@@ -27,8 +27,9 @@ _ANSWER_SECONDS = 4
 _SILENCE_SECONDS = 10
 """...which is well before the database lets another take them."""
 _RECONNECT_SECONDS = 0.2
-_PAUSE_SECONDS = 0.008
-"""Between rounds. NOTIFY takes a lock on the whole server, so announcements go in bundles."""
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.008
+"""Seconds between rounds. NOTIFY takes a lock on the whole server, so the steadier the
+announcements come, the larger the bundles in which they go."""
 _CLOCK_JUMP: Millis = 20
 
 
@@ -80,6 +81,7 @@ class Session:
         self._wake_channel = f"fanq_wake_{database.schema_id}"
         self._connection: Connection | None = None
         self._node = 0
+        self._pause = _SHORTEST_PAUSE
         self._next_heartbeat = 0.0
         self._catalog_is_stale = False
 
@@ -161,7 +163,9 @@ class Session:
             if self._catalog_is_stale:
                 self._catalog_is_stale = False
                 await self._catalog.catch_up(connection)
-        await asyncio.sleep(_PAUSE_SECONDS)
+        await asyncio.sleep(self._pause)
+        busy = self._errands.is_set()
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE) if busy else _SHORTEST_PAUSE
 
     async def _heartbeat(self, connection: Connection) -> None:
         asked = _uptime()

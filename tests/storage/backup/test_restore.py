@@ -105,6 +105,18 @@ def a_message_under_a_kms_key(broker, _):
     return check
 
 
+def a_large_payload(broker, _):
+    payload = bytes(range(256)) * 6000
+    broker.client("s3").create_bucket(Bucket="payloads")
+    broker.client("s3").put_object(Bucket="payloads", Key="large", Body=payload)
+
+    def check(restored):
+        found = restored.client("s3").get_object(Bucket="payloads", Key="large")
+        assert found["Body"].read() == payload
+
+    return check
+
+
 def a_pipe_and_a_trigger(broker, receiver):
     source, target = queue_on(broker, "source"), queue_on(broker, "target")
     role = "arn:aws:iam::000000000000:role/pipes"
@@ -126,6 +138,7 @@ CASES = [
     fifo_order_and_deduplication,
     an_archive_and_an_undelivered_message,
     a_message_under_a_kms_key,
+    a_large_payload,
     a_pipe_and_a_trigger,
     a_pending_webhook_delivery_and_the_signing_key,  # last, since its check moves the clock
 ]

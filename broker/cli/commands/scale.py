@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -75,17 +75,14 @@ def scale(
         return sum(map(int, _attributes(client, arn, _url(client, arn), *_BACKLOG).values()))
 
     policy = Policy(least, most, backlog_per_worker, cooldown)
-    asyncio.run(_scale(backlog, policy, Pool(command, environment, grace, say), interval, say))
+    pool = Pool(command, environment, grace, say)
+    asyncio.run(_until_signalled(_follow(backlog, policy, pool, interval, say), pool, say))
 
 
-async def _scale(
-    backlog: Callable[[], int],
-    policy: Policy,
-    pool: Pool,
-    interval: float,
-    say: Callable[..., None],
+async def _until_signalled(
+    follow: Coroutine[Any, Any, None], pool: Pool, say: Callable[..., None]
 ) -> None:
-    following = asyncio.create_task(_follow(backlog, policy, pool, interval, say))
+    following = asyncio.create_task(follow)
 
     def stop() -> None:
         if following.done():
@@ -115,7 +112,7 @@ async def _follow(
         try:
             messages = await asyncio.to_thread(backlog)
         except (SetupError, ApiError) as error:
-            # The last reading stands, so an outage neither stops workers nor uses up the cool-down.
+            # The last reading stands, so that an outage does not pass for an empty queue.
             if not failing:
                 say("unreadable", f"Cannot read the backlog, and will keep trying: {error}")
             failing = True

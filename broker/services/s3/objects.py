@@ -25,7 +25,8 @@ from fanq.core.errors import ApiError, StoreUnavailable
 from fanq.core.records import Record
 
 MAX_KEY_BYTES = 1024
-MAX_REQUESTS = 256
+MAX_REQUESTS = 128
+"""An upload holds about 1 MB."""
 LONGEST_UPLOAD = HOUR
 _ABANDONED_AFTER = 2 * LONGEST_UPLOAD
 _SWEEP_PAUSE = HOUR

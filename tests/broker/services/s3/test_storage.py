@@ -192,3 +192,19 @@ def test_objects_travel_in_a_backup(start_broker, postgres_url, tmp_path):
     s3 = start_broker(DECLARED, store=postgres_url, key_file=tmp_path / "key").client("s3")
     assert read(s3) == DATA
     assert s3.head_object(**KEY)["Metadata"] == {"order": "7"}
+
+
+@pytest.mark.every_store
+def test_a_reset_ends_uploads_and_keeps_only_declared_buckets(start_broker, store_settings):
+    broker = start_broker(DECLARED, **store_settings)
+    s3 = broker.client("s3")
+    s3.create_bucket(Bucket="undeclared")
+    s3.put_object(**KEY, Body=b"old")
+    with unfinished_upload(broker) as line:
+        until(lambda: stored(broker) == (2, 4))
+        broker.reset()
+        with pytest.raises(ConnectionError):
+            reply_on(line)
+    assert stored(broker) == (0, 0)
+    assert [bucket["Name"] for bucket in s3.list_buckets()["Buckets"]] == [BUCKET]
+    assert code(s3.get_object, **KEY) == "NoSuchKey"

@@ -8,6 +8,7 @@ import asyncio
 import errno
 import socket
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -95,6 +96,8 @@ class Outbound:
         max_reply_bytes: int,
     ) -> Reply:
         """Make one request, in a task. Credentials in the URL serve Basic and Digest."""
+        if self._session is None:
+            await asyncio.to_thread(import_module, "aiohttp")  # it would hold up the loop
         import aiohttp
         from yarl import URL
 

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from fanq.core.call import Call
 from fanq.core.errors import ApiError, StoreUnavailable
-from fanq.core.ids import new_uuid
 from fanq.queues.queue import Queue
 from fanq.queues.sending import new_message
 from fanq.queues.service import Sqs
@@ -109,8 +108,7 @@ class Courier:
         if plan.topic.kms_key and not letter.data_key:
             body, data_key = await self.seal(plan.topic, letter.body)
             letter = replace(letter, body=body, data_key=data_key)
-        order = {"group": letter.group, "deduplication_id": new_uuid()} if hidden.fifo else {}
-        plan.deliveries.append((hidden, letter.held(self._sqs.clock.now(), **order)))
+        plan.deliveries.append((hidden, letter.held(self._sqs.clock.now(), in_order=hidden.fifo)))
 
     async def _enqueue(self, plan: Plan, route: Route, letter: Letter, queue_arn: str) -> None:
         topic, queue = plan.topic, self._routes.admitted(route, queue_arn)

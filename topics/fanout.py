@@ -1,5 +1,6 @@
 """Plans a publish: every delivery, a FIFO topic's marks and the archive's record."""
 
+import asyncio
 from typing import TypeAlias
 
 from fanq.core.attributes import Attributes
@@ -22,8 +23,13 @@ _Content: TypeAlias = tuple[str, str, int, Attributes | None]
 _UNFIT: _Content = ("", "", 2**62, None)
 """Too large for every queue, which leaves it to the courier to say what is wrong."""
 
+_LETTERS_PER_TURN = 100
 
-async def plan_publish(topic: Topic, fanout: Fanout, renderer: Renderer, courier: Courier) -> Plan:
+
+async def plan_publish(
+    topic: Topic, fanout: Fanout, renderer: Renderer, courier: Courier, in_turns: bool
+) -> Plan:
+    """`in_turns` lets others run while a wide topic's letters are made."""
     publication = renderer.publication
     routes, misses = fanout.select(publication)
     plan = Plan(topic, publication=publication, misses=misses)
@@ -31,6 +37,7 @@ async def plan_publish(topic: Topic, fanout: Fanout, renderer: Renderer, courier
     stem, now, trace = publication.id[:ID_STEM], publication.published_at, publication.trace_header
     raw: _Content | None = None
     envelope: Envelope | None = None
+    letters = 0
 
     for route in routes:
         queue = route.queue
@@ -53,6 +60,9 @@ async def plan_publish(topic: Topic, fanout: Fanout, renderer: Renderer, courier
                 continue
         if not route.subscription.is_paused_at(now):
             await courier.dispatch(plan, route, await renderer.letter(topic, route))
+            letters += 1
+            if in_turns and letters % _LETTERS_PER_TURN == 0:
+                await asyncio.sleep(0)
 
     if topic.fifo:
         plan.mark, plan.turn = _fifo_marks(topic, publication)

@@ -9,7 +9,6 @@ from fanq.core.ids import new_uuid
 from fanq.core.text import forbidden_character
 from fanq.queues.limits import MESSAGE_ATTRIBUTES
 from fanq.queues.message import Message
-from fanq.queues.sending import new_message
 from fanq.topics.envelope import Envelope, Signer, notification
 from fanq.topics.publication import Publication
 from fanq.topics.routes import Route
@@ -45,11 +44,12 @@ class Letter(Struct, array_like=True, frozen=True, gc=False):
         """Its deduplication id may be in use again by now, so a FIFO queue gets a new one."""
         return replace(self, deduplication_id=self.deduplication_id and new_uuid())
 
-    def held(self, now: Millis, **fields: str | None) -> Message:
-        """The letter as a hidden queue holds it."""
-        note = msgpack.encode(replace(self, body=""))
-        message = new_message(self.body, SENDER_ID, now, note=note, **fields)
-        return replace(message, size=message.size + len(note))
+    def held(self, now: Millis, *, in_order: bool) -> Message:
+        """The letter as a hidden queue holds it: with no digest, and under an id of its own."""
+        body, note = self.body, msgpack.encode(replace(self, body=""))
+        size = len(note) + (len(body) if body.isascii() else len(body.encode()))
+        group = self.group if in_order else None
+        return Message(new_uuid(), body, "", size, SENDER_ID, now, group=group, note=note)
 
     @classmethod
     def from_held(cls, message: Message) -> "Letter":

@@ -88,6 +88,7 @@ class Sns:
             # The publisher must be allowed to use the key, whether or not anything is stored.
             await self.sqs.vault.seal(call, topic.arn, topic.kms_key, limits.KEY_REUSE_SECONDS, "")
         renderers = [self.renderer(publication) for publication in publications]
+        version = self.catalog.version
 
         async def planner() -> list[Plan]:
             if topic.fifo:  # a plan that is made again may have been overtaken
@@ -97,7 +98,12 @@ class Sns:
             if self.directory.topics.get(topic.key) is not topic:
                 current = self.directory.get(call, topic.key, "Publish")
             fanout = await self.routes.fanout(topic.key)
-            plans = [await plan_publish(current, fanout, each, self.courier) for each in renderers]
+            # A plan that takes turns could go out of date again and again.
+            in_turns = self.catalog.version == version and not topic.fifo
+            plans = [
+                await plan_publish(current, fanout, each, self.courier, in_turns)
+                for each in renderers
+            ]
             for plan, source in zip(plans, sources, strict=False):
                 plan.source = source
             return plans

@@ -1,10 +1,15 @@
 """What a queue cannot or may not take."""
 
+import asyncio
 import json
 
 import pytest
 from structlog.testing import capture_logs
 
+from fanq.core.call import Call
+from fanq.topics.actions.subscribe import SubscribeRequest, subscribe
+from fanq.topics.publication import Draft
+from fanq.topics.service import Sns
 from tests.topics.support import Wiring, fetch, refusal, text
 
 
@@ -305,3 +310,22 @@ def test_mending_a_dead_letter_queue_and_breaking_it_again_both_take_effect(wiri
         wiring.publish(topic, effect)
 
     assert dead.bodies() == ["Allow"]
+
+
+def test_a_wide_publish_gets_through_while_the_catalog_never_rests(broker, wiring, topic):
+    sns, call = broker.node.service(Sns), Call.internal("000000000000", "us-east-1")
+
+    async def publish_amid_edits():
+        for number in range(250):
+            missing = f"arn:aws:sqs:us-east-1:000000000000:missing-{number}"
+            await subscribe(sns, call, SubscribeRequest(topic, "sqs", missing))
+        publishing = asyncio.ensure_future(sns.publish(call, topic, Draft(message="hello")))
+        for _ in range(100):
+            async with sns.store.edit_catalog() as edit:
+                edit.put(sns.directory.topics[topic])
+            await asyncio.sleep(0)
+        return publishing.result().id
+
+    message_id = broker.run(publish_amid_edits())
+
+    assert wiring.api(f"messages/{message_id}")["outcomes"] == {"kept": 250}

@@ -25,6 +25,7 @@ log = structlog.get_logger()
 _HELD_BYTES = 64 * 2**20
 """With this much in hand, a pump takes no more, whatever its concurrency."""
 _LARGE_BATCH_BYTES = 2**20
+_SMALL_MESSAGE_BYTES = 4096
 
 
 @dataclass(kw_only=True)
@@ -111,7 +112,8 @@ class Pump:
                 await self.node.store.lease(queue, 0, 0, None)  # pass on the wake-up
                 raise
             # Leases are small enough that a batch of large messages stays near `batch_bytes`.
-            count = min(self.batch_size - len(batch), 10)
+            most = 100 if size < len(batch) * _SMALL_MESSAGE_BYTES else 10
+            count = min(self.batch_size - len(batch), most)
             entries = await self.node.sqs.lease(
                 self.call, queue, count, self.visibility, dead_letters=self.dead_letters
             )
@@ -146,6 +148,8 @@ class Pump:
             finally:
                 timer.cancel()
                 waiting.cancel()
+            if not waiting.cancelled():
+                waiting.result()
 
     async def _hand_over(self, queue: Queue, batch: list[Entry]) -> None:
         """While batches come full, a slot leases its own next one, so that leases share a sync."""

@@ -1,28 +1,26 @@
 """One queue's messages, indexed so that no step's work grows with their number."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heapify, heappop, heappush
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from fanq.core.clock import NEVER, SECOND, Clock, Millis, Timer
 from fanq.queues import lifecycle
 from fanq.queues.queue import Queue
 from fanq.storage.embedded.fifo import FifoOrder
+from fanq.storage.embedded.index import Index
 from fanq.storage.embedded.slot import DELAYED, GONE, IN_FLIGHT, READY, Slot
 from fanq.storage.embedded.standard import StandardOrder
 from fanq.storage.embedded.timeline import Timeline
 
-SLOTS_PER_TURN = 2000
+SLOTS_PER_TURN = 1000
 """How many slots one turn of the event loop may expire, reveal or free."""
-
-_PASSED = Slot(0, 0, 0, None, 0, None, state=GONE)
 
 
 class Backlog:
     def __init__(self, queue: Queue, clock: Clock, on_due: Callable[["Backlog"], None]) -> None:
         self.queue = queue
-        self.slots: dict[int, Slot] = {}
+        self.slots = Index()
         self.order = FifoOrder() if queue.fifo else StandardOrder()
         self.in_flight = 0
         self.delayed = 0
@@ -30,29 +28,26 @@ class Backlog:
         self.next_deadline = NEVER
         """Nothing expires or becomes visible before this."""
         self._hidden = Timeline()
-        self._arrivals: list[Slot] = []
-        """In order of sequence, from `_head` on. A slot that is gone stays until that passes it."""
-        self._head = 0
         self._latest_sent_at: Millis = 0
         self._sent_earlier: list[tuple[Millis, int, Slot]] = []
-        """A heap of slots that expire before their turn in `_arrivals`, as dead letters do."""
+        """A heap of slots that expire before some that arrived earlier, as dead letters do."""
         self._expired_through: Millis = 0
         """What was sent by then ran out under an earlier retention, and stays expired."""
         self._clock = clock
         self._on_due = on_due
         self._timer: Timer | None = None
 
-    def add(self, slots: Iterable[Slot], now: Millis) -> None:
+    def add(self, slots: Sequence[Slot], now: Millis) -> None:
+        if slots and not self.slots.count:
+            self._latest_sent_at = slots[0].sent_at
+            self._wake_by(self._expires_at(slots[0]))
+        self.slots.add(slots)
         for slot in slots:
-            if slot.sent_at < self._latest_sent_at and self.slots:
+            if slot.sent_at < self._latest_sent_at:
                 heappush(self._sent_earlier, (slot.sent_at, slot.sequence, slot))
                 self._wake_by(self._expires_at(slot))
             else:
                 self._latest_sent_at = slot.sent_at
-                if not self.slots:
-                    self._wake_by(self._expires_at(slot))
-            self.slots[slot.sequence] = slot
-            self._arrivals.append(slot)
             self.blocks += slot.blocks
             if slot.visible_at > now:
                 self._hide(slot)
@@ -86,10 +81,10 @@ class Backlog:
         if slot.state != was:
             self.order.moved(slot, was, self.in_flight, now)
 
-    def drop(self, slots: Iterable[Slot], now: Millis) -> None:
+    def drop(self, slots: Sequence[Slot], now: Millis) -> None:
+        self.slots.remove(slots)
         for slot in slots:
             was, slot.state, slot.message = slot.state, GONE, None
-            del self.slots[slot.sequence]
             self.blocks -= slot.blocks
             if was == IN_FLIGHT:
                 self._hidden.discard(slot)
@@ -99,21 +94,12 @@ class Backlog:
                 self.delayed -= 1
             if was == READY or slot.group is not None or self.queue.fifo:
                 self.order.moved(slot, was, self.in_flight, now)
-        arrivals, earlier = self._arrivals, self._sent_earlier
-        head, end = self._head, len(arrivals)
-        while head < end and arrivals[head].state == GONE:
-            arrivals[head] = _PASSED
-            head += 1
-        if head * 2 >= end:
-            del arrivals[:head]
-            head = 0
-        self._head = head
-        while earlier and earlier[0][2].state == GONE:
-            heappop(earlier)
-        if len(arrivals) + len(earlier) > 4 * len(self.slots) + 1024:
-            self._arrivals, self._head = list(self.slots.values()), 0
-            self._sent_earlier = [item for item in earlier if item[2].state != GONE]
-            heapify(self._sent_earlier)
+        if earlier := self._sent_earlier:
+            while earlier and earlier[0][2].state == GONE:
+                heappop(earlier)
+            if len(earlier) > 4 * self.slots.count + 1024:
+                earlier[:] = [item for item in earlier if item[2].state != GONE]
+                heapify(earlier)
 
     def catch_up(self, now: Millis) -> list[Slot]:
         """Do one turn's share of what is due, and return the slots that expired."""
@@ -137,26 +123,18 @@ class Backlog:
             self._expired_through = max(self._expired_through, now - old.retention * SECOND)
         if queue.fifo and queue.delay != old.delay:
             since = now - max(queue.delay, old.delay) * SECOND
-            recent = list(takewhile(lambda slot: slot.sent_at >= since, reversed(self._arrivals)))
+            recent = list(takewhile(lambda slot: slot.sent_at >= since, reversed(self.slots)))
             for slot in reversed(recent):
-                if slot.state != GONE and not slot.receive_count:
+                if not slot.receive_count:
                     visible_at = lifecycle.first_visible_at(queue, slot.sent_at, None)
                     self.reschedule(slot, visible_at, now)
         self._plan_next_deadline()
 
-    def after(self, sequence: int) -> Iterator[Slot]:
-        arrivals = self._arrivals
-        start = bisect_right(arrivals, sequence, key=lambda slot: slot.sequence)
-        slots = map(arrivals.__getitem__, range(start, len(arrivals)))
-        return (slot for slot in slots if slot.state != GONE)
-
     def dismantle(self) -> Iterator[None]:
         """Free the slots a turn's share at a time, since a million at once would stall."""
         self.stop()
-        del self.order, self._hidden, self._sent_earlier
-        while self._arrivals:
-            for _ in range(min(SLOTS_PER_TURN, len(self._arrivals))):
-                self.slots.pop(self._arrivals.pop().sequence, None)
+        while slots := list(islice(self.slots.after(0), SLOTS_PER_TURN)):
+            self.drop(slots, self._clock.now())
             yield
 
     def stop(self) -> None:
@@ -182,10 +160,8 @@ class Backlog:
         return lifecycle.expires_at(self.queue, slot.sent_at)
 
     def _first_to_expire(self) -> Slot | None:
-        if not self._arrivals:
-            return None
-        head = self._arrivals[self._head]
-        if self._sent_earlier and self._sent_earlier[0][0] < head.sent_at:
+        head = self.slots.first()
+        if head and self._sent_earlier and self._sent_earlier[0][0] < head.sent_at:
             return self._sent_earlier[0][2]
         return head
 

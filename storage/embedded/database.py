@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+from cryptography.exceptions import InvalidTag
+
 from fanq.core.errors import SetupError, StoreUnavailable
 from fanq.storage.cipher import KEY_BYTES, Cipher
 from fanq.storage.key_file import read_key, sync_folder
@@ -35,6 +37,10 @@ _SCHEMA = (
         PRIMARY KEY (shelf, key))""",
     "CREATE INDEX records_by_expiry ON records (expires_at)",
 )
+
+
+class Unreadable(StoreUnavailable):
+    """The disk failed a read, or gave back something else than was written."""
 
 
 class Database:
@@ -65,7 +71,9 @@ class Database:
             return database.connection.serialize()
 
     @classmethod
-    def in_folder(cls, folder: Path, key_file: Path | None) -> Self:
+    @contextmanager
+    def opening(cls, folder: Path, key_file: Path | None) -> Iterator[Self]:
+        """The file stays open only if the block, which reads it, succeeds."""
         try:
             with ExitStack() as resources:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -74,8 +82,8 @@ class Database:
                 os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
                 database = cls(path, resources)
                 database._open(folder, key_file or folder / "fanq.key")
+                yield database
                 database._resources = resources.pop_all()
-                return database
         except (OSError, sqlite3.Error, StoreUnavailable) as error:
             raise SetupError(f"Cannot open the store in {folder}: {error}") from None
 
@@ -122,8 +130,14 @@ class Database:
     def rows(self, query: str, *parameters: object) -> list[Any]:
         try:
             return self.connection.execute(query, parameters).fetchall()
-        except sqlite3.OperationalError as error:
-            raise StoreUnavailable(f"The store cannot be read: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            raise Unreadable(f"The store cannot be read: {error}.") from error
+
+    def unseal(self, sealed: bytes) -> bytes:
+        try:
+            return self.cipher.open(sealed)
+        except (InvalidTag, ValueError):
+            raise Unreadable("The store cannot be read: a row is damaged.") from None
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -132,7 +146,7 @@ class Database:
             with self.connection:
                 self.connection.execute("BEGIN")
                 yield self.connection
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             raise self._unwritable(error) from error
 
     def commit(self, statements: list[Statement]) -> None:
@@ -140,7 +154,7 @@ class Database:
         if len(statements) == 1:
             try:
                 self.connection.execute(*statements[0])
-            except sqlite3.OperationalError as error:
+            except sqlite3.DatabaseError as error:
                 raise self._unwritable(error) from error
         elif statements:
             with self.transaction() as connection:

@@ -18,6 +18,7 @@ from fanq.storage.options import StoreOptions
 log = structlog.get_logger()
 
 _CHECKPOINT_BYTES_PER_TURN = 512 * 1024
+_RESPITE_SECONDS = 5
 
 
 class Disk:
@@ -42,6 +43,7 @@ class Disk:
         self._bytes_at_last_step = 0
         self._later: asyncio.Handle | None = None
         self._load_seconds = 0.0
+        self._no_checkpoint_before = 0.0
         self._load()
 
     def stop(self) -> None:
@@ -63,9 +65,12 @@ class Disk:
             statements += self.records.take_staged()
         self._database.commit(statements)
         if journal and self._later is None and journal.needs_checkpoint():
+            if perf_counter() < self._no_checkpoint_before:
+                return
             self._later = self._loop.call_soon(self._continue_checkpoint, journal)
 
     def _continue_checkpoint(self, journal: Journal) -> None:
+        self.commit.schedule()  # a step that failed half way has not asked for its commit
         self.commit.flush()
         if journal is not self._state.journal:
             return  # that commit failed
@@ -85,6 +90,9 @@ class Disk:
                     self._checkpoint = self._later = None
                     return
         except Exception as error:
+            # Small commits may still fit. Were each to start a checkpoint that fails and takes
+            # the store down, consumers could never make room.
+            self._no_checkpoint_before = perf_counter() + _RESPITE_SECONDS + 20 * self._load_seconds
             self._fail(error)
             return
         self._bytes_at_last_step = journal.written_bytes

@@ -5,22 +5,20 @@ message that is not visible, then goes on to the next group. A freed group joins
 """
 
 import heapq
-from collections import OrderedDict, deque
+from collections import OrderedDict
 
 from fanq.core.clock import Millis
 from fanq.queues.store import Counts
+from fanq.storage.embedded.run import Run
 from fanq.storage.embedded.slot import GONE, IN_FLIGHT, READY, Slot
 
 
-class Group:
-    __slots__ = ("in_flight", "name", "size", "slots")
+class Group(Run, gc=False):
+    """Slots that are gone stay until they reach the head."""
 
-    def __init__(self, name: str | None) -> None:
-        self.name = name
-        self.slots: deque[Slot] = deque()
-        """Slots that are gone stay until they reach the head."""
-        self.size = 0
-        self.in_flight = 0
+    name: str | None = None
+    size: int = 0
+    in_flight: int = 0
 
 
 class FifoOrder:
@@ -37,11 +35,11 @@ class FifoOrder:
     def add(self, slot: Slot, in_flight: int, now: Millis) -> None:
         group = self._groups.get(slot.group)
         if group is None:
-            group = self._groups[slot.group] = Group(slot.group)
+            group = self._groups[slot.group] = Group(name=slot.group)
             if slot.state == READY:
                 self._free[group] = None
         slot.group = group.name  # one string for the whole group
-        group.slots.append(slot)
+        group.append(slot)
         group.size += 1
         if slot.state == IN_FLIGHT:
             self._count_in_flight(group, +1)
@@ -50,7 +48,7 @@ class FifoOrder:
         taken: list[Slot] = []
         while self._free and (before := len(taken)) < count:
             group = self._free.popitem(last=False)[0]
-            for slot in group.slots:
+            for slot in group:
                 if slot.state == READY:
                     slot.state = IN_FLIGHT
                     taken.append(slot)
@@ -64,7 +62,6 @@ class FifoOrder:
     def moved(self, slot: Slot, was: int, in_flight: int, now: Millis) -> None:
         """The slot left the state `was`, otherwise than by `take`."""
         group = self._groups[slot.group]
-        slots = group.slots
         if was == IN_FLIGHT:
             self._count_in_flight(group, -1)
         if slot.state == GONE:
@@ -73,9 +70,9 @@ class FifoOrder:
                 del self._groups[slot.group]
                 self._free.pop(group, None)
                 return
-            while slots[0].state == GONE:
-                slots.popleft()
-        if slots[0].state == READY:
+            while group.front[0].state == GONE:
+                group.pop(1)
+        if group.front[0].state == READY:
             self._free[group] = None
         else:
             self._free.pop(group, None)

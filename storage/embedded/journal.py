@@ -24,6 +24,7 @@ from fanq.storage.embedded.changes import (
     Removed,
 )
 from fanq.storage.embedded.database import Database, Statement
+from fanq.storage.embedded.marks import Marks
 from fanq.storage.embedded.pages import PAGE_BLOCKS, Pages
 from fanq.storage.embedded.slot import BLOCK_BYTES, GONE, Slot
 
@@ -41,7 +42,6 @@ _decode_marks = msgpack.Decoder(list[Mark]).decode
 class Recovered(NamedTuple):
     slots: dict[int, dict[int, Slot]]
     """By queue id and sequence."""
-    marks: dict[int, list[Mark]]
     position: Position
 
 
@@ -54,6 +54,7 @@ class Journal:
         self.written_bytes = 0
         """Since the last checkpoint began."""
         self._last_row = 0
+        self._last_sequence = 0
         self._unsettled: defaultdict[int, deque[Slot]] = defaultdict(deque)
         self._unsettled_marks: defaultdict[int, list[Mark]] = defaultdict(list)
         self._cleared: list[int] = []
@@ -91,8 +92,9 @@ class Journal:
         self._abandon(owner)
 
     def take_staged(self, position: Position) -> list[Statement]:
-        if not self.staged:
+        if not self.staged and position.sequence == self._last_sequence:
             return []
+        self._last_sequence = position.sequence
         row = self._database.cipher.seal(_encode(Commit(position, self.staged)))
         self.staged = []
         self._last_row += 1
@@ -102,15 +104,16 @@ class Journal:
             statements.append(("DELETE FROM marks WHERE owner = ?", (self._cleared.pop(),)))
         return statements
 
-    def recover(self, now: Millis) -> Recovered:
-        execute, open_row = self._database.connection.execute, self._database.cipher.open
+    def recover(self, marks: Marks, now: Millis) -> Recovered:
+        """Read the store back. The marks go straight into `marks`."""
+        execute, open_row = self._database.connection.execute, self._database.unseal
         queues: defaultdict[int, dict[int, Slot]] = defaultdict(dict)
-        marks: defaultdict[int, list[Mark]] = defaultdict(list)
         for page in self.pages.load():
             queues[page.queue_id].update({slot.sequence: slot for slot in page.slots})
-        query = "SELECT owner, data FROM marks WHERE +expires_at > ? ORDER BY rowid"
-        for owner, data in execute(query, (now,)):
-            marks[owner] += _decode_marks(open_row(data))
+        query = "SELECT data FROM marks WHERE +expires_at > ? ORDER BY rowid"
+        for (data,) in execute(query, (now,)):
+            for mark in _decode_marks(open_row(data)):
+                marks.add(mark)
         position = Position(self._database.meta("sequence"), self._database.meta("time"))
         for self._last_row, row in execute("SELECT id, changes FROM journal ORDER BY id"):
             commit = _decode_commit(open_row(row))
@@ -118,12 +121,10 @@ class Journal:
             position = commit.position
             for change in commit.changes:
                 self._replay(change, queues, marks)
-        self.staged = []
-        return Recovered(queues, marks, position)
+        self.staged, self._last_sequence = [], position.sequence
+        return Recovered(queues, position)
 
-    def _replay(
-        self, change: Change, queues: dict[int, dict[int, Slot]], marks: dict[int, list[Mark]]
-    ) -> None:
+    def _replay(self, change: Change, queues: dict[int, dict[int, Slot]], marks: Marks) -> None:
         match change:
             case Added(queue_id, slots):
                 queue = queues[queue_id]
@@ -143,11 +144,11 @@ class Journal:
                         self.removed(queue_id, [slot])
             case Marked(made):
                 for mark in made:
-                    marks[mark.owner].append(mark)
+                    marks.add(mark)
                 self.marked(made)
             case Cleared(owner):
                 queues.pop(owner, None)
-                marks.pop(owner, None)
+                marks.clear(owner)
                 self._abandon(owner)
 
     def _abandon(self, owner: int) -> None:

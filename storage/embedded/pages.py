@@ -2,25 +2,27 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec import Struct, msgpack
 
 from fanq.queues.message import Message
-from fanq.storage.embedded.database import Database
+from fanq.storage.embedded.database import Database, Unreadable
 from fanq.storage.embedded.slot import BLOCK_BYTES, GONE, Slot
 
 PAGE_BLOCKS = 32 * 1024 // BLOCK_BYTES
 _CACHED_BLOCKS = 8 * 2**20 // BLOCK_BYTES
 
 
-class Page(Struct, array_like=True, eq=False):
+class Page(Struct, array_like=True, eq=False, gc=False):
     """Stored as it stands in `page_slots`."""
 
     id: int
     queue_id: int
     blocks: int
     """The size of the page's row of messages, those that are gone included."""
-    slots: list[Slot]
+    slots: tuple[Slot, ...]
+    """A tuple, which the garbage collector leaves alone."""
 
 
 _encode = msgpack.Encoder().encode
@@ -44,7 +46,7 @@ class Pages:
     def load(self) -> Iterator[Page]:
         rows = self._database.connection.execute("SELECT data FROM page_slots ORDER BY id")
         for (data,) in rows:
-            page = _decode_page(self._database.cipher.open(data))
+            page = _decode_page(self._database.unseal(data))
             self._register(page)
             yield page
 
@@ -57,7 +59,7 @@ class Pages:
 
     def create(self, queue_id: int, slots: list[Slot]) -> None:
         """Write the slots' messages to a new page, and let memory go of them."""
-        page = Page(self._last_id + 1, queue_id, 0, slots)
+        page = Page(self._last_id + 1, queue_id, 0, tuple(slots))
         self._write_messages(page, {slot.sequence: slot.message for slot in slots})
         for slot in slots:
             slot.message = None
@@ -71,7 +73,7 @@ class Pages:
             return 0
         blocks = page.blocks
         owned = self._by_queue.get(page.queue_id, set())
-        page.slots = [slot for slot in page.slots if slot.state != GONE]
+        page.slots = tuple([slot for slot in page.slots if slot.state != GONE])
         if page_id not in owned or not page.slots:
             for table in ("page_slots", "page_messages"):
                 self._database.connection.execute(f"DELETE FROM {table} WHERE id = ?", (page_id,))
@@ -81,8 +83,9 @@ class Pages:
             return blocks
         # A straggler must not keep a whole page of deleted bodies on disk.
         if sum(slot.blocks for slot in page.slots) * 4 < page.blocks:
-            messages = self._messages(page)
-            self._write_messages(page, {s.sequence: messages[s.sequence] for s in page.slots})
+            with suppress(Unreadable):  # a damaged page must not stop every checkpoint
+                messages = self._messages(page)
+                self._write_messages(page, {s.sequence: messages[s.sequence] for s in page.slots})
         self._write("page_slots", page.id, page)
         return blocks
 
@@ -110,7 +113,7 @@ class Pages:
         if cached := self._cache.get(page.id):
             return cached[0]
         [(data,)] = self._database.rows("SELECT data FROM page_messages WHERE id = ?", page.id)
-        messages = _decode_messages(self._database.cipher.open(data))
+        messages = _decode_messages(self._database.unseal(data))
         while self._cached_blocks > _CACHED_BLOCKS:
             self._uncache(next(iter(self._cache)))
         self._cache[page.id] = messages, page.blocks

@@ -50,7 +50,7 @@ class EmbeddedRecords:
             ORDER BY key {"DESC" if reverse else "ASC"} LIMIT ?""",
             *(shelf, start, stop, self._clock.now(), limit),
         )
-        open_value = self._database.cipher.open
+        open_value = self._database.unseal
         return [Record(shelf, key, open_value(value), expiry) for key, value, expiry in rows]
 
     async def delete(self, shelf: str, start: str = "", stop: str = LAST_KEY) -> None:

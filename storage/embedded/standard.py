@@ -4,13 +4,14 @@ Messages with no group leave oldest first. Groups take turns, so none can starve
 group that `fairness` calls noisy is served only when no quiet message waits.
 """
 
-from collections import OrderedDict, deque
-from heapq import heapify, heappop, heappush
+from collections import OrderedDict
+from heapq import heappop, heappush
 from itertools import islice
 
 from fanq.core.clock import Millis
 from fanq.queues import fairness
 from fanq.queues.store import Counts
+from fanq.storage.embedded.run import Run
 from fanq.storage.embedded.slot import GONE, IN_FLIGHT, READY, Slot
 
 _NOISY_GROUPS = 32
@@ -20,13 +21,15 @@ _NOISY_GROUPS = 32
 class Line:
     """One group's visible slots. A slot that stops being visible is skipped, not searched for."""
 
-    __slots__ = ("fresh", "load", "members", "returned", "visible")
+    __slots__ = ("fresh", "load", "members", "returned", "skipped", "visible")
 
     def __init__(self) -> None:
-        self.fresh: deque[Slot] = deque()
+        self.fresh = Run()
         self.returned: list[tuple[int, Slot]] = []
         """A heap of slots whose lease ran out, which go ahead of those never received."""
         self.visible = 0
+        self.skipped = 0
+        """How many slots in the two are no longer visible."""
         self.members = 0
         self.load = fairness.Load()
 
@@ -35,23 +38,32 @@ class Line:
         left = count if count < self.visible else self.visible
         self.visible -= left
         while left:
-            slot = heappop(self.returned)[1] if self.returned else self.fresh.popleft()
-            if slot.state == READY:
-                slot.state = IN_FLIGHT
-                taken.append(slot)
-                left -= 1
+            for slot in (heappop(self.returned)[1],) if self.returned else self.fresh.pop(left):
+                if slot.state == READY:
+                    slot.state = IN_FLIGHT
+                    taken.append(slot)
+                    left -= 1
+                else:
+                    self.skipped -= 1
         return taken
 
     def forget_one(self) -> None:
         self.visible -= 1
-        while self.fresh and self.fresh[0].state != READY:
-            self.fresh.popleft()
+        self.skipped += 1
+        while self.fresh.front and self.fresh.front[0].state != READY:
+            self.fresh.pop(1)
+            self.skipped -= 1
         while self.returned and self.returned[0][1].state != READY:
             heappop(self.returned)
-        if len(self.fresh) + len(self.returned) > 2 * self.visible + 64:
-            self.fresh = deque(slot for slot in self.fresh if slot.state == READY)
-            self.returned = [pair for pair in self.returned if pair[1].state == READY]
-            heapify(self.returned)
+            self.skipped -= 1
+        if self.skipped > 4 * self.visible + 64:
+            # A slot that was hidden and came back is here twice.
+            returned = {pair for pair in self.returned if pair[1].state == READY}
+            self.returned, fresh, self.fresh = sorted(returned), self.fresh, Run()
+            for slot in dict.fromkeys(fresh):
+                if slot.state == READY and (slot.sequence, slot) not in returned:
+                    self.fresh.append(slot)
+            self.skipped = 0
 
 
 class StandardOrder:
@@ -131,7 +143,9 @@ class StandardOrder:
         visible = sum(line.visible for line in self._noisy)
         in_flight = sum(line.load.in_flight for line in self._noisy)
         delayed = sum(line.members for line in self._noisy) - visible - in_flight
-        heads = (line.fresh[0].sent_at for line in islice(self._turns, 1000) if line.fresh)
+        heads = (
+            slot.sent_at for line in islice(self._turns, 1000) for slot in line.fresh.front[:1]
+        )
         counts.noisy_groups = len(self._noisy)
         counts.quiet = Counts(
             counts.visible - visible,

@@ -1,7 +1,6 @@
 """Every backlog and mark in memory. Each change made here is also told to the journal."""
 
-import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from fanq.core.catalog import Catalog
 from fanq.core.clock import Clock, Millis, steady
@@ -16,6 +15,7 @@ from fanq.storage.embedded.changes import Position
 from fanq.storage.embedded.journal import Journal
 from fanq.storage.embedded.marks import Marks
 from fanq.storage.embedded.slot import BLOCK_BYTES, Slot
+from fanq.storage.embedded.turns import run_in_turns
 from fanq.storage.options import StoreOptions
 
 
@@ -38,7 +38,9 @@ class State:
         catalog.watch(Queue, self._redefine)
 
     def load(self, journal: Journal, schedule_commit: Callable[[], None]) -> None:
-        recovered = journal.recover(self._clock.now())
+        self.marks.stop()  # an earlier attempt may have failed half way
+        self.marks = Marks(self._clock)
+        recovered = journal.recover(self.marks, self._clock.now())
         if recovered.position.time > self._clock.source():
             self._clock.source = steady(self._clock.source, recovered.position.time)
         now = self._clock.now()
@@ -56,9 +58,6 @@ class State:
                 self.blocks += backlog.blocks
         for deleted_queue_id in recovered.slots:
             self.clear(deleted_queue_id)
-        alive = (mark for marks in recovered.marks.values() for mark in marks)
-        for mark in sorted(alive, key=lambda mark: mark.expires_at):
-            self.marks.add(mark)
 
     def discard(self, failure: str) -> None:
         """Drop everything, and refuse every step until the next `load`."""
@@ -66,7 +65,6 @@ class State:
             backlog.stop()
         self.backlogs.clear()
         self.marks.stop()
-        self.marks = Marks(self._clock)
         self.journal, self.failure, self.blocks = None, failure, 0
 
     def position(self) -> Position:
@@ -96,11 +94,10 @@ class State:
             self.last_sequence = sequence = self.last_sequence + 1
             if queue.fifo:
                 mark = lifecycle.deduplication_mark(queue, message, sequence)
-                earlier = self.marks.get(queue.id, mark.key, now)
+                earlier = self.marks.add(mark, now)
                 marks.append(earlier or mark)
                 if earlier:
                     continue
-                self.marks.add(mark)
                 made.append(mark)
             visible_at = lifecycle.first_visible_at(queue, message.sent_at, message.delay)
             blocks = message.size // BLOCK_BYTES + 1
@@ -149,7 +146,7 @@ class State:
         """Forget the messages and marks of a queue or topic."""
         if backlog := self.backlogs.pop(owner, None):
             self.blocks -= backlog.blocks
-            _run_in_turns(backlog.dismantle())
+            run_in_turns(backlog.dismantle())
         self.marks.clear(owner)
         if self.journal:
             self.journal.cleared(owner)
@@ -182,6 +179,10 @@ class State:
         if self.can_lease(backlog):
             self.waiters.wake_one(backlog.queue.id)
 
+    def offer_again(self, queue_id: int) -> None:
+        if backlog := self.backlogs.get(queue_id):
+            self.offer(backlog)
+
     def _add(self, backlog: Backlog, slots: list[Slot], now: Millis) -> None:
         before = backlog.blocks
         backlog.add(slots, now)
@@ -201,9 +202,3 @@ class State:
         elif new and (backlog := self.backlogs.get(new.id)):
             backlog.redefine(new, self._clock.now())
             self.offer(backlog)
-
-
-def _run_in_turns(work: Iterator[None]) -> None:
-    for _ in work:
-        asyncio.get_running_loop().call_soon(_run_in_turns, work)
-        return

@@ -13,7 +13,15 @@ from fanq.core.clock import Clock, Millis
 from fanq.queues import lifecycle
 from fanq.queues.message import Entry, Message, Receipt
 from fanq.queues.queue import Queue
-from fanq.queues.store import Counts, DeadLetters, GroupStatus, Mark, Shipment, TooManyInFlight
+from fanq.queues.store import (
+    Counts,
+    DeadLetters,
+    GroupStatus,
+    Mark,
+    Overtaken,
+    Shipment,
+    TooManyInFlight,
+)
 from fanq.storage.embedded.backlog import SLOTS_PER_TURN, Backlog
 from fanq.storage.embedded.database import Database
 from fanq.storage.embedded.disk import Disk
@@ -35,7 +43,7 @@ class EmbeddedStore:
         self.catalog = Catalog()
         rows = database.rows("SELECT kind, key, id, data FROM catalog")
         self.catalog.apply(
-            (Row(kind, key, id, database.cipher.open(data)) for kind, key, id, data in rows),
+            (Row(kind, key, id, database.unseal(data)) for kind, key, id, data in rows),
             database.meta("catalog_version"),
         )
         self._state = State(self.catalog, clock, options)
@@ -56,7 +64,8 @@ class EmbeddedStore:
     def in_folder(
         cls, folder: Path, key_file: Path | None, clock: Clock, options: StoreOptions
     ) -> Self:
-        return cls(Database.in_folder(folder, key_file), clock, options, durable=True)
+        with Database.opening(folder, key_file) as database:
+            return cls(database, clock, options, durable=True)
 
     # Definitions
 
@@ -116,27 +125,44 @@ class EmbeddedStore:
             for queue, _ in shipment.deliveries:
                 if queue.id not in backlogs:
                     state.open(queue)
-        repeated = [self._ship(shipment, now) for shipment in shipments]
+            if turn := shipment.turn:
+                last = state.marks.get(turn.owner, turn.key, now)
+                if last and last.sequence > turn.sequence:
+                    raise Overtaken
+        repeated = self._ship(shipments, now)
         if self._durable or self.records.staged:
             await self._commit.synced()
         return repeated
 
-    def _ship(self, shipment: Shipment, now: Millis) -> Mark | None:
+    def _ship(self, shipments: Sequence[Shipment], now: Millis) -> list[Mark | None]:
+        """Each queue is changed once, however many shipments touch it."""
         state, backlogs = self._state, self._backlogs
-        if shipment.source:
-            queue, sequence = shipment.source
-            slot = backlogs[queue.id].slots.get(sequence)
-            if slot is None:
-                return None
-            state.drop(backlogs[queue.id], [slot], now)
-        if mark := shipment.mark:
-            if earlier := state.marks.get(mark.owner, mark.key, now):
-                return earlier
-            state.remember([mark])
-        for queue, message in shipment.deliveries:
-            state.admit(backlogs[queue.id], (message,), now)
-        self.records.staged += shipment.records
-        return None
+        leaving: dict[int, dict[int, Slot]] = {}
+        arriving: dict[int, list[Message]] = {}
+        repeated: list[Mark | None] = [None] * len(shipments)
+        for position, shipment in enumerate(shipments):
+            if shipment.turn:
+                state.remember([shipment.turn])
+            if shipment.source:
+                queue, sequence = shipment.source
+                slots = leaving.setdefault(queue.id, {})
+                slot = backlogs[queue.id].slots.get(sequence)
+                if slot is None or sequence in slots:
+                    continue
+                slots[sequence] = slot
+            if mark := shipment.mark:
+                repeated[position] = state.marks.get(mark.owner, mark.key, now)
+                if repeated[position]:
+                    continue
+                state.remember([mark])
+            for queue, message in shipment.deliveries:
+                arriving.setdefault(queue.id, []).append(message)
+            self.records.staged += shipment.records
+        for queue_id, slots in leaving.items():
+            state.drop(backlogs[queue_id], list(slots.values()), now)
+        for queue_id, messages in arriving.items():
+            state.admit(backlogs[queue_id], messages, now)
+        return repeated
 
     async def next_sequence(self) -> int:
         self._state.last_sequence += 1
@@ -160,16 +186,21 @@ class EmbeddedStore:
             if slots or not moved:
                 break
             await self._commit.synced()  # others get a turn between runs of dead letters
+        if queue.id in state.waiters.parked:
+            state.offer(backlog)
         if not slots:
             return []
         entries = []
         for slot in slots:
+            message = slot.message or state.paged_message(slot)
+            first = slot.first_received_at or now
+            entries.append(
+                Entry(message, slot.sequence, slot.visible_at, slot.receive_count + 1, first)
+            )
+        # Only now, so that a page that cannot be read costs no message a receive.
+        for slot in slots:
             slot.receive_count += 1
-            if not slot.first_received_at:
-                slot.first_received_at = now
-            entries.append(state.entry(slot))
-        if queue.id in state.waiters.parked:
-            state.offer(backlog)
+            slot.first_received_at = slot.first_received_at or now
         if state.journal:
             state.journal.leased(queue.id, slots)
             await self._commit.synced()
@@ -184,7 +215,7 @@ class EmbeddedStore:
         target_backlog = state.open(target)
         sound: list[Slot] = []
         moved = 0
-        while len(sound) < count and moved < SLOTS_PER_TURN // 4:
+        while len(sound) < count and moved < SLOTS_PER_TURN // 2:
             slots = backlog.take(count - len(sound), until, now)
             if not slots:
                 break
@@ -201,7 +232,12 @@ class EmbeddedStore:
 
     async def wait(self, queue: Queue, seconds: float | None) -> bool:
         backlog, _ = self._current(queue) or await self._catch_up(queue)
-        return self._state.can_lease(backlog) or await self._state.waiters.wait(queue.id, seconds)
+        state = self._state
+        woken = state.can_lease(backlog) or await state.waiters.wait(queue.id, seconds)
+        if woken and queue.id in state.waiters.parked:
+            # The caller may be refused or cancelled before it leases.
+            asyncio.get_running_loop().call_soon(state.offer_again, queue.id)
+        return woken
 
     async def extend(self, queue: Queue, changes: Sequence[tuple[Receipt, Millis]]) -> list[bool]:
         backlog, now = self._current(queue) or await self._catch_up(queue)
@@ -257,11 +293,11 @@ class EmbeddedStore:
     async def count(self, queue: Queue) -> Counts:
         backlog, _ = self._current(queue) or await self._catch_up(queue)
         hidden = backlog.in_flight + backlog.delayed
-        counts = Counts(len(backlog.slots) - hidden, backlog.in_flight, backlog.delayed)
-        if backlog.slots:
+        counts = Counts(backlog.slots.count - hidden, backlog.in_flight, backlog.delayed)
+        if backlog.slots.count:
             counts.changes_at = backlog.next_deadline
         backlog.order.describe(counts)
-        for slot in islice(backlog.after(0), SLOTS_PER_TURN // 4):
+        for slot in islice(backlog.slots.after(0), SLOTS_PER_TURN // 2):
             counts.oldest_at = lifecycle.waiting_since(queue, self._state.entry(slot))
             if counts.oldest_at:
                 break
@@ -269,7 +305,7 @@ class EmbeddedStore:
 
     async def peek(self, queue: Queue, after: int, limit: int) -> list[Entry]:
         backlog, _ = self._current(queue) or await self._catch_up(queue)
-        slots = islice(backlog.after(after), limit)
+        slots = islice(backlog.slots.after(after), limit)
         return await self._once_durable([self._state.entry(slot) for slot in slots])
 
     async def groups(self, queue: Queue, after: str, limit: int) -> list[GroupStatus]:
@@ -277,7 +313,7 @@ class EmbeddedStore:
         groups = backlog.order.groups(after, limit) if isinstance(backlog.order, FifoOrder) else []
         entry = self._state.entry
         found = [
-            GroupStatus(group.name or "", group.size, entry(group.slots[0])) for group in groups
+            GroupStatus(group.name or "", group.size, entry(group.front[0])) for group in groups
         ]
         return await self._once_durable(found)
 
@@ -299,7 +335,7 @@ class EmbeddedStore:
     async def skip_sequences(self, through: int) -> None:
         self._state.check()
         self._state.last_sequence = max(self._state.last_sequence, through)
-        await self.remember([])  # a commit records the last sequence
+        await self._commit.synced()  # a commit records the last sequence
 
     # The node
 

@@ -20,6 +20,7 @@ from fanq.queues.queue import Queue
 from fanq.queues.store import Shipment
 
 _BATCH = 100
+_BATCH_BYTES = 2**20
 _LEASE = 5 * SECOND
 """Short, because it is how long a crash holds up the messages that were being moved."""
 
@@ -53,6 +54,7 @@ class Mover:
             source_arn=task.source_arn,
             call=self._call,
             handle=self._move,
+            batch_bytes=_BATCH_BYTES,
             per_second=task.per_second,
             visibility=_LEASE,
             dead_letters=False,

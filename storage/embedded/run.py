@@ -1,0 +1,52 @@
+"""Slots that wait in line."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
+
+from msgspec import Struct
+
+from fanq.storage.embedded.slot import Slot
+
+_PIECE = 32
+
+
+class Run(Struct, eq=False, gc=False):
+    """A deque made of tuples.
+
+    The garbage collector walks every item of a list or deque, which for a million is a stall, but
+    it leaves a tuple of slots alone. A short run is also far smaller than a deque.
+    """
+
+    front: tuple[Slot, ...] = ()
+    """Empty only if the whole run is."""
+    middle: deque[tuple[Slot, ...]] | None = None
+    back: tuple[Slot, ...] = ()
+
+    def append(self, slot: Slot) -> None:
+        if not self.back and len(self.front) < _PIECE:
+            self.front += (slot,)
+        elif len(self.back) < _PIECE:
+            self.back += (slot,)
+        else:
+            if self.middle is None:
+                self.middle = deque()
+            self.middle.append(self.back)
+            self.back = (slot,)
+
+    def pop(self, at_most: int) -> tuple[Slot, ...]:
+        """Take from the front: at least one slot, if there is any."""
+        front = self.front
+        if at_most < len(front):
+            self.front = front[at_most:]
+            return front[:at_most]
+        if self.middle:
+            self.front = self.middle.popleft()
+        else:
+            self.front, self.back = self.back, ()
+        return front
+
+    def __iter__(self) -> Iterator[Slot]:
+        if not self.back:
+            return iter(self.front)
+        return chain(self.front, chain.from_iterable(self.middle or ()), self.back)

@@ -23,6 +23,7 @@ from fanq.broker.services.controls.faults.base import end_injections
 from fanq.broker.services.controls.reset import reset
 from fanq.broker.services.functions import Functions
 from fanq.broker.settings import Settings
+from fanq.broker.throwaway import DEFAULTS, ISOLATION, credentials, with_administrator
 from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.clock import SECOND
 
@@ -30,20 +31,6 @@ if TYPE_CHECKING:
     from aiohttp import web
 
 T = TypeVar("T")
-
-_DEFAULTS = {"cooldown": 0, "test_controls": True, "log_level": "warning"}
-_ISOLATION = {
-    "memory": True,
-    "host": "127.0.0.1",
-    "port": 0,
-    "listen": (),
-    "public_url": None,
-    "callback_url": None,
-    "tls_cert": None,
-    "tls_key": None,
-    "tls_self_signed": False,
-}
-"""These win over a config file, which may well name a store that a test must not reset."""
 
 
 class Broker:
@@ -56,8 +43,8 @@ class Broker:
         place = Place("Broker")
         check_keys(settings, Settings.__struct_fields__, place)
         given = msgspec.to_builtins(settings, enc_hook=os.fspath)
-        layers = ({place.at(key): each[key] for key in each} for each in (_ISOLATION, given))
-        self._config = Config.load(config, *layers, defaults=_DEFAULTS)
+        layers = ({place.at(key): each[key] for key in each} for each in (ISOLATION, given))
+        self._config = with_administrator(Config.load(config, *layers, defaults=DEFAULTS))
         self.settings = self._config.settings
         self.clock = BrokerClock(self)
         self.server = Server(self.settings, prepare=self._config.apply, front=front)
@@ -155,8 +142,7 @@ class Broker:
         return client
 
     def credentials(self, account: str = DEFAULT_ACCOUNT) -> tuple[str, str]:
-        """The administrator's key and secret. With none configured, the key picks the account."""
-        return self.settings.access_key_id or account, self.settings.secret_access_key or "fanq"
+        return credentials(self.settings, account)
 
     def add_function(self, name: str, **settings: Any) -> str:
         """Declare or replace a function until the next reset, and return its ARN."""

@@ -30,12 +30,17 @@ def variables(url: str, region: str, key_id: str, secret: str) -> dict[str, str]
     }
 
 
+def leading_elsewhere() -> list[str]:
+    """The variables that are set now, and would win over ours or supply real credentials."""
+    return [name for name in os.environ if name.startswith(_LEADS_ELSEWHERE)]
+
+
 @contextmanager
 def changed(variables: Mapping[str, str]) -> Iterator[None]:
     """Set the variables, and hide whatever would override them or supply real credentials."""
     direct = ",".join(filter(None, [os.getenv("no_proxy") or os.getenv("NO_PROXY"), "127.0.0.1"]))
     changes: dict[str, str | None] = {
-        **{name: None for name in os.environ if name.startswith(_LEADS_ELSEWHERE)},
+        **dict.fromkeys(leading_elsewhere()),
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",

@@ -203,7 +203,7 @@ def _secret(place: str, key: AccessKeySettings) -> str:
     secret = os.environ.get(key.secret_env) if key.secret_env else key.secret
     if key.secret_file:
         try:
-            secret = Path(key.secret_file).read_text().strip()
+            secret = Path(key.secret_file).read_text(encoding="utf-8-sig").strip()
         except (OSError, UnicodeError):
             raise SetupError(f"{place}: cannot read a secret from {key.secret_file}.") from None
     if not secret:

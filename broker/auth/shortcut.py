@@ -11,6 +11,7 @@ from hmac import compare_digest
 from operator import itemgetter
 from typing import Any, TypeAlias
 
+from fanq.broker import signatures
 from fanq.broker.auth import sigv4
 from fanq.broker.http.messages import Request
 from fanq.core.errors import ApiError
@@ -41,7 +42,7 @@ class Shortcut:
         self._date_header = spelling[b"x-amz-date"]
         self._token_header = spelling.get(sigv4.TOKEN_HEADER)
         self._token = request.header(sigv4.TOKEN_HEADER)
-        key = sigv4.signing_key(secret, claim.scope).ljust(_BLOCK_BYTES, b"\0")
+        key = signatures.signing_key(secret, claim.scope).ljust(_BLOCK_BYTES, b"\0")
         self._outer = sha256(bytes(byte ^ 0x5C for byte in key))
         self._inner = sha256(bytes(byte ^ 0x36 for byte in key))
         self._moments: dict[bytes, _Moment] = {}
@@ -71,7 +72,7 @@ class Shortcut:
     def _aim_at(self, request: Request) -> None:
         self._method, self._path = request.method, request.path
         names = [name.replace(b"%", b"%%") for name in self._claim.signed_headers]
-        start = f"{request.method}\n{sigv4.canonical_path(request.path)}\n\n"
+        start = f"{request.method}\n{signatures.canonical_path(request.path)}\n\n"
         self._template = b"%b%b\n%b\n" % (
             start.replace("%", "%%").encode(),
             b"".join(name + b":%b\n" for name in names),
@@ -87,7 +88,7 @@ class Shortcut:
         except ApiError:
             return None
         inner = self._inner.copy()
-        inner.update(f"{sigv4.ALGORITHM}\n{text}\n{self._claim.scope}\n".encode())
+        inner.update(f"{signatures.ALGORITHM}\n{text}\n{self._claim.scope}\n".encode())
         if len(self._moments) >= _REMEMBERED_MOMENTS:
             self._moments.clear()
         self._moments[stamp] = signed_at, inner

@@ -5,14 +5,14 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
 from hashlib import sha256
-from urllib.parse import quote_from_bytes, unquote_to_bytes
+from urllib.parse import unquote_to_bytes
 
+from fanq.broker import signatures
 from fanq.broker.auth import errors
 from fanq.broker.http.messages import Request
+from fanq.broker.signatures import ALGORITHM, stamp
 
-ALGORITHM = "AWS4-HMAC-SHA256"
 SKEW_SECONDS = 15 * 60
 LONGEST_PRESIGNED_SECONDS = 7 * 24 * 3600
 TOKEN_HEADER = b"x-amz-security-token"
@@ -38,7 +38,7 @@ class Claim:
 
     @property
     def scope(self) -> str:
-        return f"{self.date}/{self.region}/{self.service}/aws4_request"
+        return signatures.credential_scope(self.date, self.region, self.service)
 
 
 def is_presigned(request: Request) -> bool:
@@ -83,23 +83,10 @@ def verify(request: Request, claim: Claim, secret: str, now: float) -> None:
     """`now` is the real time, in seconds."""
     _check_coverage(request, claim)
     _check_time(claim, now)
-    digest = sha256(_canonical_request(request, claim)).hexdigest()
-    text = f"{ALGORITHM}\n{stamp(claim.signed_at)}\n{claim.scope}\n{digest}"
-    expected = hmac.digest(signing_key(secret, claim.scope), text.encode(), "sha256").hex()
+    canonical = _canonical_request(request, claim)
+    expected = signatures.signature(secret, stamp(claim.signed_at), claim.scope, canonical)
     if not hmac.compare_digest(expected.encode(), claim.signature.encode()):
         raise errors.wrong_signature()
-
-
-@lru_cache(maxsize=1024)
-def signing_key(secret: str, scope: str) -> bytes:
-    key = f"AWS4{secret}".encode()
-    for part in scope.split("/"):
-        key = hmac.digest(key, part.encode(), "sha256")
-    return key
-
-
-def stamp(moment: datetime) -> str:
-    return f"{moment:%Y%m%dT%H%M%SZ}"
 
 
 def read_time(text: str) -> datetime:
@@ -110,14 +97,6 @@ def read_time(text: str) -> datetime:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise errors.incomplete("Date must be in ISO-8601 'basic format'.") from None
-
-
-def canonical_path(path: str, *, for_s3: bool = False) -> str:
-    """Dot segments stay, since the router does not resolve them either."""
-    sent = path.encode(errors="surrogateescape") or b"/"
-    if for_s3:
-        return quote_from_bytes(unquote_to_bytes(sent))
-    return quote_from_bytes(re.sub(rb"//+", b"/", sent))
 
 
 def _header_parts(request: Request) -> dict[str, str]:
@@ -190,21 +169,18 @@ def _check_time(claim: Claim, now: float) -> None:
 
 
 def _canonical_request(request: Request, claim: Claim) -> bytes:
-    parameters = sorted(
-        (quote_from_bytes(name, safe=""), quote_from_bytes(value, safe=""))
+    parameters = [
+        (name, value)
         for name, value in _parameters(request)
         if name != b"X-Amz-Signature" or claim.lifetime is None
-    )
-    lines = (
-        request.method.encode(),
-        canonical_path(request.mount + request.path, for_s3=request.streamed).encode(),
-        "&".join(f"{name}={value}" for name, value in parameters).encode(),
-        *(name + b":" + b" ".join(request.header(name).split()) for name in claim.signed_headers),
-        b"",
-        b";".join(claim.signed_headers),
+    ]
+    return signatures.canonical_request(
+        request.method,
+        signatures.canonical_path(request.mount + request.path, for_s3=request.streamed),
+        signatures.canonical_query(parameters),
+        {name: request.header(name) for name in claim.signed_headers},
         _payload_hash(request, claim),
     )
-    return b"\n".join(lines)
 
 
 def _payload_hash(request: Request, claim: Claim) -> bytes:

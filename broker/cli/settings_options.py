@@ -1,6 +1,7 @@
 """Options and FANQ_* variables, generated from `Settings`."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import click
 from msgspec import inspect
 
+from fanq.broker import throwaway
 from fanq.broker.config import Config
 from fanq.broker.config.decoding import Place
 from fanq.broker.settings import Settings
@@ -16,6 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 STORE_SETTINGS = ("data_dir", "store", "key_file")
 """What a command needs to open a store."""
+_PASSWORD = re.compile(r"://[^/@]*:[^/@]+@|[?&]password=")
 
 
 def settings_options(*names: str, **defaults: Any) -> Callable[[F], F]:
@@ -40,8 +43,25 @@ def settings_options(*names: str, **defaults: Any) -> Callable[[F], F]:
     return decorate
 
 
-def load_config(options: dict[str, Any], defaults: dict[str, Any] | None = None) -> Config:
+def load_config(options: dict[str, Any]) -> Config:
     """An option wins over a variable, and a variable over the file."""
+    if _PASSWORD.search(options.get("store") or ""):
+        warning = "Any user of this machine can read the password in --store. Set FANQ_STORE."
+        click.echo(warning, err=True)
+    return Config.load(options["config"], *_variables_and_options(options))
+
+
+def load_throwaway_config(options: dict[str, Any]) -> Config:
+    """As `load_config`, but only an option can name a store or an address."""
+    variables, given = _variables_and_options(options)
+    isolation = {Place("run", (name,)): value for name, value in throwaway.ISOLATION.items()}
+    layers = variables, isolation, given
+    return throwaway.with_administrator(
+        Config.load(options["config"], *layers, defaults=throwaway.DEFAULTS)
+    )
+
+
+def _variables_and_options(options: dict[str, Any]) -> tuple[dict[Place, Any], dict[Place, Any]]:
     variables: dict[Place, Any] = {}
     given: dict[Place, Any] = {}
     for name, kind, _, _ in _simple_settings():
@@ -51,7 +71,7 @@ def load_config(options: dict[str, Any], defaults: dict[str, Any] | None = None)
         elif text := os.environ.get(variable):
             value = text.replace(",", " ").split() if isinstance(kind, _LISTS) else text
             variables[Place(variable, (name,), is_text=True)] = value
-    return Config.load(options["config"], variables, given, defaults=defaults)
+    return variables, given
 
 
 _LISTS = (inspect.VarTupleType, inspect.ListType)

@@ -1,11 +1,11 @@
-"""The client's side of Signature Version 4. Importing the server's would load the server."""
+"""The keys that a command finds in its environment, and the headers that prove them."""
 
-import hmac
 import os
-import time
+from datetime import UTC, datetime
 from hashlib import sha256
 from typing import NamedTuple, Self
-from urllib.parse import quote
+
+from fanq.broker import signatures
 
 
 class Credentials(NamedTuple):
@@ -32,21 +32,22 @@ def signed(
     headers: dict[str, str],
     body: bytes,
 ) -> dict[str, str]:
-    """The headers to send. Their names must be in lower case, and the query sorted."""
-    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    """The headers to send. Their names must be in lower case, and the query canonical."""
+    stamp = signatures.stamp(datetime.now(UTC))
+    scope = signatures.credential_scope(stamp[:8], region, service)
     headers = headers | {"x-amz-date": stamp}
     if credentials.session_token:
         headers["x-amz-security-token"] = credentials.session_token
-    names = ";".join(sorted(headers))
-    lines = "".join(f"{name}:{value}\n" for name, value in sorted(headers.items()))
-    request = "\n".join([method, quote(path), query, lines, names, sha256(body).hexdigest()])
-
-    scope = f"{stamp[:8]}/{region}/{service}/aws4_request"
-    text = "\n".join(["AWS4-HMAC-SHA256", stamp, scope, sha256(request.encode()).hexdigest()])
-    digest = f"AWS4{credentials.secret}".encode()
-    for part in (*scope.split("/"), text):
-        digest = hmac.digest(digest, part.encode(), "sha256")
+    names = sorted(headers)
+    request = signatures.canonical_request(
+        method,
+        signatures.canonical_path(path),
+        query,
+        {name.encode(): headers[name].encode() for name in names},
+        sha256(body).hexdigest().encode(),
+    )
+    signature = signatures.signature(credentials.secret, stamp, scope, request)
     return headers | {
-        "authorization": f"AWS4-HMAC-SHA256 Credential={credentials.key_id}/{scope}, "
-        f"SignedHeaders={names}, Signature={digest.hex()}"
+        "authorization": f"{signatures.ALGORITHM} Credential={credentials.key_id}/{scope}, "
+        f"SignedHeaders={';'.join(names)}, Signature={signature}"
     }

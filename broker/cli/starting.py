@@ -7,9 +7,9 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from fanq.broker.cli.settings_options import load_config
+from fanq.broker.config import Config
 from fanq.broker.event_loop import new_event_loop
 from fanq.core.discovery import import_children
 
@@ -19,18 +19,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def run_broker(
-    options: dict[str, Any],
-    main: Callable[["Server"], Awaitable[T]],
-    defaults: dict[str, Any] | None = None,
-) -> T:
+def run_broker(load_config: Callable[[], Config], main: Callable[["Server"], Awaitable[T]]) -> T:
     """Start a broker, run `main` beside it, and stop it."""
     _import_server()
     _raise_open_file_limit()
     from fanq.broker import logs
     from fanq.broker.server import Server
 
-    config = load_config(options, defaults)
+    config = load_config()
     logs.configure(config.settings.log_level)
 
     async def start_and_run() -> T:

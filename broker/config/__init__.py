@@ -53,6 +53,9 @@ class Config:
         chosen = dict(defaults or {})
         in_file = {place.at(key): value for key, value in document.items() if key in fields}
         for layer in (in_file, *overrides):
+            for at, value in layer.items():
+                if value == "":  # an unfilled template must not turn TLS off, or move the data
+                    raise at.error("is empty. Give it a value, or leave it out.")
             values = {
                 str(at.keys[0]): decode(value, fields[str(at.keys[0])], at)
                 for at, value in layer.items()

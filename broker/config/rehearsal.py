@@ -4,16 +4,16 @@ import asyncio
 
 from msgspec.structs import replace
 
-from fanq.broker import logs
 from fanq.broker.config import Config
+from fanq.broker.loop_thread import LoopThread
 from fanq.broker.node import Node
 from fanq.broker.server import Server
 
 
 def rehearse(config: Config) -> None:
     """Apply the config to an empty broker in memory. Raises `SetupError`."""
-    logs.configure("error")
-    asyncio.run(_rehearse(config))
+    with LoopThread(log_level="error") as thread:
+        asyncio.run_coroutine_threadsafe(_rehearse(config), thread.loop).result()
 
 
 async def _rehearse(config: Config) -> None:

@@ -56,8 +56,15 @@ class Statement:
 
         resources, self._not_resource = _element(source, "Resource")
         self.names_resources = resources is not None
+        # AWS's guide completes a short ARN and its simulator does not, so take what refuses.
+        match_refuses = self.allows == self._not_resource
         self._resources = [
-            Pattern(resource, like_arn, wildcards=True, variables=variables)
+            Pattern(
+                _completed(resource) if match_refuses else resource,
+                like_arn,
+                wildcards=True,
+                variables=variables,
+            )
             for resource in ([] if resources is None else _strings(resources, "Resource"))
         ]
 
@@ -110,6 +117,11 @@ def _strings(value: Any, name: str) -> list[str]:
     if not values or not all(isinstance(each, str) and each for each in values):
         raise PolicyError(f"{name} must be a string or a list of strings.")
     return values
+
+
+def _completed(resource: str) -> str:
+    """`arn:aws:sqs` as `arn:aws:sqs:*:*:*`."""
+    return resource + ":*" * (5 - resource.count(":")) if resource.startswith("arn:") else resource
 
 
 def _principals(element: Any) -> frozenset[str]:

@@ -83,6 +83,17 @@ CASES = {
         policy("Deny", NotPrincipal={"AWS": HOME}),
         False,
     ),
+    "a short ARN denies all that it begins": (
+        user(HOME, policy("Deny", Resource="arn:aws:sqs")),
+        naming("*"),
+        False,
+    ),
+    "a short ARN denies no other service": (
+        user(HOME, policy("Deny", Resource="arn:aws:sns")),
+        naming("*"),
+        True,
+    ),
+    "a short ARN allows nothing": (user(HOME, policy(Resource="arn:aws:sqs")), None, False),
     "a session policy narrows": (
         user(HOME, policy(), session_policy=policy(Action="sns:*")),
         None,

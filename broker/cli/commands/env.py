@@ -16,6 +16,7 @@ def env(client: Client, as_json: bool) -> None:
         # Never the keys at hand, which may be real ones that this broker has no need of.
         credentials = Credentials(client.identity["account"], "fanq")
     variables = {
+        **dict.fromkeys(environment.leading_elsewhere()),
         **environment.variables(client.endpoint, client.region, *credentials[:2]),
         "AWS_SESSION_TOKEN": credentials.session_token,
         "AWS_PROFILE": None,

@@ -11,38 +11,31 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fanq.broker import environment
-from fanq.broker.cli.settings_options import settings_options
+from fanq.broker.cli.settings_options import load_throwaway_config, settings_options
 from fanq.broker.cli.starting import on_stop_signal, run_broker
-from fanq.core.arn import DEFAULT_ACCOUNT
+from fanq.broker.throwaway import DEFAULTS, credentials
 from fanq.core.errors import SetupError
 
 if TYPE_CHECKING:
     from fanq.broker.server import Server
 
-_DEFAULTS = {"cooldown": 0, "test_controls": True, "log_level": "warning"}
-
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@settings_options("port", "region", "policies", "cooldown", "log_level", port=0, **_DEFAULTS)
+@settings_options("port", "region", "policies", "cooldown", "log_level", port=0, **DEFAULTS)
 @click.argument("command", nargs=-1, required=True)
 def run(command: tuple[str, ...], **options: Any) -> None:
     """Run COMMAND with a throwaway broker, at which its AWS variables point.
 
     The broker is in memory on a free port, with test controls and no cool-downs.
     """
-    # Whatever the file or the environment says, a test never touches stored messages.
-    throwaway = {"memory": True, "host": "127.0.0.1", "port": options["port"] or "0"}
-    status = run_broker(options | throwaway, partial(_run_command, command), _DEFAULTS)
+    status = run_broker(partial(load_throwaway_config, options), partial(_run_command, command))
     sys.exit(status if status >= 0 else 128 - status)  # as a shell reports a signal
 
 
 async def _run_command(command: tuple[str, ...], server: "Server") -> int:
     settings = server.settings
-    keys = settings.access_key_id or DEFAULT_ACCOUNT, settings.secret_access_key or "fanq"
-    variables = environment.variables(server.url, settings.region, *keys)
+    variables = environment.variables(server.url, settings.region, *credentials(settings))
     variables |= {"FANQ_ENDPOINT": server.url, "FANQ_REGION": settings.region}
-    if server.certificate_file:
-        variables["AWS_CA_BUNDLE"] = str(server.certificate_file.resolve())
     with environment.changed(variables):
         inherited = dict(os.environ)
     starting = asyncio.create_task(asyncio.create_subprocess_exec(*command, env=inherited))

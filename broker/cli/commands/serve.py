@@ -1,11 +1,12 @@
 """`fanq serve`."""
 
 import asyncio
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fanq.broker.cli.settings_options import settings_options
+from fanq.broker.cli.settings_options import load_config, settings_options
 from fanq.broker.cli.starting import on_stop_signal, run_broker
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def serve(**options: Any) -> None:
     Each option is also a variable (--data-dir is FANQ_DATA_DIR) and a key of the config file
     (data_dir). The secret key has no option: set FANQ_SECRET_ACCESS_KEY.
     """
-    run_broker(options, _until_signalled)
+    run_broker(partial(load_config, options), _until_signalled)
 
 
 async def _until_signalled(server: "Server") -> None:

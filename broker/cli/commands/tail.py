@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from queue import Queue
+from threading import Thread
 from typing import Any
 
 import click
@@ -18,16 +20,39 @@ from fanq.core.errors import ApiError, SetupError
 @click.argument("name")
 @click.option("--topic", is_flag=True, help="Take the topic, though a queue has the same name.")
 @click.option("--limit", "-n", type=click.IntRange(1), help="Stop after so many messages.")
-def tail(client: Client, as_json: bool, name: str, topic: bool, limit: int | None) -> None:
+@click.option("--node", "nodes", multiple=True, metavar="URL", help="Follow this node as well.")
+def tail(
+    client: Client, as_json: bool, name: str, topic: bool, limit: int | None, nodes: tuple[str, ...]
+) -> None:
     """Show messages as they enter a queue or a topic, and consume nothing."""
+    clients = [client, *(Client(url, client.region) for url in nodes)]
+    streams = [_follow_either(each, name, topic) for each in clients]
     with suppress(KeyboardInterrupt):
-        for message in islice(_follow_either(client, name, topic), limit):
+        for message in islice(_merged(streams), limit):
             if as_json:
                 print_json(message)
             else:
                 click.echo(
                     printable(f"{moment(message['sent_at'])}  {message['id']}  {content(message)}")
                 )
+
+
+def _merged(streams: list[Iterator[Any]]) -> Iterator[Any]:
+    """The items of endless streams as they come, until one of them raises."""
+    arrivals: Queue[Any] = Queue(maxsize=1)  # so that the brokers see a reader that is slow
+
+    def read(stream: Iterator[Any]) -> None:
+        try:
+            for item in stream:
+                arrivals.put(item)
+        except Exception as error:
+            arrivals.put(error)
+
+    for stream in streams:
+        Thread(target=read, args=[stream], daemon=True).start()
+    while not isinstance(item := arrivals.get(), Exception):
+        yield item
+    raise item
 
 
 def _follow_either(client: Client, name: str, topic: bool) -> Iterator[Any]:
@@ -49,7 +74,7 @@ def _follow(client: Client, arn: Arn) -> Iterator[Any]:
     lines = client.lines("queues" if arn.service == "sqs" else "topics", arn, "tail")
     for number, text in enumerate(lines):
         if number == 0:
-            click.echo(printable(f"Following {arn}. Ctrl-C stops."), err=True)
+            click.echo(printable(f"Following {arn} at {client.endpoint}. Ctrl-C stops."), err=True)
         if not text.endswith(b"\n"):
             break
         match json.loads(text.strip() or "{}"):

@@ -86,7 +86,7 @@ class Workers:
         function, node = self._function, self._node
         # FANQ_* holds the administrator's key and the database's password.
         users = node.settings.users.values()
-        secrets = {key.secret_env for user in users for key in user.access_keys}
+        secrets = {key.secret_env for user in users for key in user.access_keys} | {"PGPASSWORD"}
         inherited = {
             name: value
             for name, value in os.environ.items()

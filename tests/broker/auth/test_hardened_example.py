@@ -11,7 +11,7 @@ def test_the_hardened_example_carries_an_order_and_allows_no_more(serve, start_b
     secrets = tmp_path / "secrets"
     secrets.mkdir()
     for user in "operator", "checkout", "billing":
-        (secrets / user).write_text(f"secret of {user}\n")
+        (secrets / user).write_text(f"secret of {user}\r\n", "utf-8-sig")  # as Notepad saves
     start_broker(tls_self_signed=True, data_dir=tmp_path / "generated").stop()
     certificate = shutil.copy(tmp_path / "generated" / "tls-cert.pem", secrets / "tls.crt")
     shutil.copy(tmp_path / "generated" / "tls-key.pem", secrets / "tls.key")

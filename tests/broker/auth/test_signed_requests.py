@@ -135,7 +135,7 @@ def test_secrets_come_from_the_environment_or_a_file(start_broker, monkeypatch, 
     [
         ({"access_key_id": "admin"}, "Set both"),
         ({"secret_access_key": "secret"}, "Set both"),
-        ({"access_key_id": "", "secret_access_key": ""}, "Set both"),
+        ({"access_key_id": "", "secret_access_key": ""}, "is empty"),
         (users(admin=[]), "declared twice"),
         (users(ann=[], bob={"name": "ann"}), "declared twice"),
         (users(ann={"access_keys": [{"id": "a"}]}), "one of secret"),

@@ -28,7 +28,7 @@ KEYS = {"FANQ_ACCESS_KEY_ID": "AKIAEXAMPLEADMIN0001", "FANQ_SECRET_ACCESS_KEY": 
 
 @pytest.fixture
 def broker(start_broker):
-    return start_broker(config=CONFIG)
+    return start_broker(config=CONFIG, log_level="error")  # it shares the command's output
 
 
 def command_line(broker):
@@ -216,3 +216,24 @@ def test_commands_sign_for_a_broker_with_keys_over_tls(start_broker):
     assert "Set FANQ_ACCESS_KEY_ID" in cli("ls", env=trust, status=1)
     assert "signature" in cli("ls", env=keyed | {"FANQ_SECRET_ACCESS_KEY": "wrong"}, status=1)
     assert "certificate" in cli("ls", env=KEYS, status=1)
+
+
+def test_env_unsets_what_would_lead_a_client_elsewhere(cli):
+    theirs = {"AWS_ENDPOINT_URL_SQS": "http://127.0.0.1:1", "AWS_USE_FIPS_ENDPOINT": "true"}
+    assert {f"unset {name}" for name in theirs} <= set(cli("env", env=theirs).splitlines())
+
+
+def test_tail_follows_several_nodes_at_once(start_broker, postgres_url, tmp_path):
+    one, other = (start_broker(CONFIG, store=postgres_url, key_file=tmp_path / "key") for _ in "12")
+    arguments = "tail", "jobs", "--json", "-n", "2", "--endpoint", one.url, "--node", other.url
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-m", "fanq", *arguments], **pipes) as tail:
+        try:
+            assert all("Following" in tail.stderr.readline() for _ in "12")
+            for node in one, other:
+                node.client("sqs").send_message(QueueUrl="jobs", MessageBody=node.url)
+            shown, _ = tail.communicate(timeout=30)
+        finally:
+            tail.kill()
+    assert {json.loads(line)["body"] for line in shown.splitlines()} == {one.url, other.url}
+    assert tail.returncode == 0

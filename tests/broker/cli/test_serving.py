@@ -100,3 +100,16 @@ def test_run_passes_a_signal_on():
 def test_run_names_a_command_that_is_missing():
     result = finished("run", "--", "no-such-command")
     assert result.stderr == "Error: Cannot run no-such-command: No such file or directory.\n"
+
+
+def test_run_takes_a_deployments_config_without_its_addresses(tmp_path):
+    (tmp_path / "f.toml").write_text("""
+        public_url = "http://127.0.0.1:1"
+        listen = ["unix:missing/fanq.sock"]
+        tls_cert = "missing.crt"
+        users.ann.access_keys = [{ id = "ANN", secret = "secret of ann" }]
+        queues.jobs = {}
+    """)
+    result = finished("run", "--config=f.toml", "--", *FANQ, "ls", "--json", cwd=tmp_path)
+    [queue] = json.loads(result.stdout)
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d{4,5}/000000000000/jobs", queue["url"])

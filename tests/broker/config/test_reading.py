@@ -144,3 +144,25 @@ def test_checking_a_file_calls_no_webhook_and_writes_nothing(file, tmp_path):
         rehearse(SimpleNamespace(settings=config.settings, apply=apply_and_linger))
         assert select.select([webhook], [], [], 0)[0] == []
     assert [path.name for path in tmp_path.iterdir()] == ["fanq.toml"]
+
+
+@pytest.mark.parametrize("key", ["tls_cert", "store", "data_dir", "key_file", "host"])
+def test_an_empty_setting_is_refused_and_not_taken_for_the_default(file, key):
+    with pytest.raises(SetupError, match=f"fanq.toml: {key}: is empty"):
+        Config.load(file(f'{key} = ""'))
+    with pytest.raises(SetupError, match=f"--{key.replace('_', '-')}: is empty"):
+        load_config({"config": None, key: ""})
+
+
+@pytest.mark.parametrize(
+    ("store", "warns"),
+    [
+        ("postgresql://fanq:hunter2@db/fanq", True),
+        ("postgresql://db/fanq?password=hunter2", True),
+        ("postgresql://fanq@db:5432/fanq", False),
+    ],
+)
+def test_a_password_on_the_command_line_draws_a_warning(store, warns, capsys):
+    load_config({"config": None, "store": store})
+    warning = capsys.readouterr().err
+    assert ("FANQ_STORE" in warning, "hunter2" in warning) == (warns, False)

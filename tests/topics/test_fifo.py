@@ -1,7 +1,11 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fanq.core.call import Call
+from fanq.topics.publication import Draft
+from fanq.topics.service import Sns
 from tests.topics.support import Wiring, invalid, refusal, text
 
 ARCHIVE = {"MessageRetentionPeriod": "30"}
@@ -255,3 +259,39 @@ def test_an_archive_and_its_deduplication_survive_a_restart(serve, tmp_path):
     queue = wiring.subscriber(topic, "billing.fifo", raw=False, ReplayPolicy=policy)
     [message] = wiring.sqs.receive_message(QueueUrl=queue.url, WaitTimeSeconds=20)["Messages"]
     assert json.loads(message["Body"])["MessageId"] == message_id
+
+
+@pytest.mark.parametrize("store_kind", ["memory", "postgres"], indirect=True)
+def test_a_publish_that_is_overtaken_gets_a_later_sequence_number(
+    broker, wiring, topic, monkeypatch
+):
+    queue, sns = wiring.subscriber(topic, "billing.fifo", raw=False), broker.node.service(Sns)
+    ship, call = sns.store.ship, Call.internal("000000000000", "us-east-1")
+
+    async def ship_after_a_rival(*step):
+        monkeypatch.setattr(sns.store, "ship", ship)
+        await sns.publish(call, topic, Draft(message="quick", message_group_id="g"))
+        return await ship(*step)
+
+    monkeypatch.setattr(sns.store, "ship", ship_after_a_rival)
+    reply = wiring.sns.publish(TopicArn=topic, Message="slow", MessageGroupId="g")
+
+    quick, slow = queue.envelopes()
+    assert (quick["Message"], slow["Message"]) == ("quick", "slow")
+    assert quick["SequenceNumber"] < slow["SequenceNumber"] == reply["SequenceNumber"]
+
+
+def test_two_nodes_keep_a_busy_group_in_order_of_sequence(start_broker, postgres_url, tmp_path):
+    nodes = [Wiring(start_broker(store=postgres_url, key_file=tmp_path / "key")) for _ in "12"]
+    topic = nodes[0].topic("orders.fifo")
+    queue = nodes[0].subscriber(topic, "billing.fifo", raw=False)
+
+    def publish(number):
+        sns = nodes[number % 2].sns
+        return sns.publish(TopicArn=topic, Message=str(number), MessageGroupId="g")
+
+    with ThreadPoolExecutor(8) as pool:
+        numbers = [reply["SequenceNumber"] for reply in pool.map(publish, range(100))]
+
+    assert [each["SequenceNumber"] for each in queue.envelopes()] == sorted(set(numbers))
+    assert len(set(numbers)) == 100

@@ -61,17 +61,15 @@ class Sns:
         self._signer = signer
         self._sign_queue_envelopes = sign_queue_envelopes
 
-    async def publish(
-        self, call: Call, topic_arn: str, draft: Draft, source: Source | None = None
-    ) -> Publication:
+    async def publish(self, call: Call, topic_arn: str, draft: Draft) -> Publication:
         """Authorize, check and publish one message."""
         topic = await self.directory.find(call, topic_arn, "Publish")
         publication = self.accept(call, topic, draft)
-        await self.publish_all(call, topic, [publication], [source] if source else ())
+        await self.publish_all(call, topic, [publication])
         return publication
 
-    def accept(self, call: Call, topic: Topic, draft: Draft, path: str = "") -> Publication:
-        publication = accept(topic, draft, self.clock.now(), call.trace_header, path)
+    def accept(self, call: Call, topic: Topic, draft: Draft) -> Publication:
+        publication = accept(topic, draft, self.clock.now(), call.trace_header)
         if publication.size > topic.size_limit:
             raise errors.invalid_parameter("Message too long")
         return publication

@@ -191,9 +191,9 @@ def test_the_broker_can_move_a_message_to_a_topic_while_someone_listens(broker, 
         [entry] = await sns.store.peek(queue, 0, 1)
         call = Call.internal(queue.account, queue.region)
         with sns.ledger.tail(topic, heard.append):
-            await sns.publish(
-                call, topic, Draft(message=entry.message.body), (queue, entry.sequence)
-            )
+            found = sns.directory.topics[topic]
+            publication = sns.accept(call, found, Draft(message=entry.message.body))
+            await sns.publish_all(call, found, [publication], [(queue, entry.sequence)])
         await sns.publish(call, topic, Draft(message="unheard"))
 
     broker.run(move())

@@ -8,6 +8,7 @@ import asyncio
 import errno
 import socket
 from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
 from importlib import import_module
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -77,6 +78,7 @@ class Outbound:
     def __init__(self, rules: AddressRules) -> None:
         self._rules = rules
         self._session: ClientSession | None = None
+        self._opened = AsyncExitStack()
 
     @classmethod
     def for_node(cls, node: Node) -> Self:
@@ -124,8 +126,7 @@ class Outbound:
             raise OutboundError(f"the exchange broke off ({type(error).__name__})") from None
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        await self._opened.aclose()
 
     async def _send(
         self,
@@ -145,15 +146,22 @@ class Outbound:
     def _open(self) -> "ClientSession":
         import aiohttp
 
+        from fanq.broker.resolver import Resolver
+
+        resolver = Resolver()
+        self._opened.push_async_callback(resolver.close)
         self._session = aiohttp.ClientSession(
             # A shared limit would let one hanging endpoint starve the rest. Each pump has its own.
-            connector=aiohttp.TCPConnector(limit=0, socket_factory=self._checked_socket),
+            connector=aiohttp.TCPConnector(
+                limit=0, resolver=resolver, socket_factory=self._checked_socket
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
             skip_auto_headers=("Accept", "Accept-Encoding"),
             # A small compressed reply can hide a huge one.
             auto_decompress=False,
         )
+        self._opened.push_async_callback(self._session.close)
         return self._session
 
     def _checked_socket(self, address: tuple[Any, ...]) -> socket.socket:

@@ -2,6 +2,8 @@ import base64
 import hashlib
 import json
 import re
+import socket
+import threading
 from itertools import pairwise
 
 import pytest
@@ -548,3 +550,23 @@ def test_a_delivery_policy_may_have_capitals_and_nulls_but_no_huge_rate(wiring, 
     ):
         code, _ = refusal(wiring.set, arn=target, name="DeliveryPolicy", value=policy)
         assert code == "InvalidParameter"
+
+
+def test_dead_name_servers_hold_up_no_other_endpoint(wiring, topic, receiver, monkeypatch):
+    look_up, asked = socket.getaddrinfo, threading.Semaphore(0)
+
+    def fake(host, *arguments, **options):
+        if host.startswith("dead-"):
+            asked.release()
+            receiver.released.wait()
+            raise socket.gaierror(socket.EAI_AGAIN, "no answer")
+        return look_up("127.0.0.1", *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", fake)
+    for number in range(12):
+        wiring.subscribe(topic, "http", f"http://dead-{number}.localhost:{receiver.server_port}/")
+        assert asked.acquire(timeout=30)
+
+    wiring.subscribe(topic, "http", receiver.url.replace("127.0.0.1", "alive.localhost"))
+
+    assert receiver.take().headers["Host"].startswith("alive.localhost:")

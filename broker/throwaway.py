@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fanq.broker.config import Config
     from fanq.broker.settings import Settings
 
-DEFAULTS = {"cooldown": 0, "test_controls": True, "log_level": "warning"}
+DEFAULTS = {"cooldown": 0, "log_level": "warning"}
 ISOLATION = {
     "memory": True,
     "host": "127.0.0.1",
@@ -23,6 +23,7 @@ ISOLATION = {
     "tls_cert": None,
     "tls_key": None,
     "tls_self_signed": False,
+    "test_controls": True,
 }
 """These win over a config file, which may well name a store and addresses that are in real use."""
 

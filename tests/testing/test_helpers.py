@@ -1,9 +1,13 @@
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fanq.broker.services.controls import expectations
 from fanq.core.errors import ApiError
+from fanq.testing.kit import Kit
+from tests.support.sqs import until
 
 
 def kind(name):
@@ -162,3 +166,53 @@ def test_a_function_may_call_the_broker(fanq):
     fanq.sns.subscribe(TopicArn=topic, Protocol="lambda", Endpoint=fanq.function("f", relay).arn)
     fanq.sns.publish(TopicArn=topic, Message="hello")
     assert [message.text for message in fanq.peek("out")] == ["hello"]
+
+
+@pytest.mark.parametrize("kind", ["queue", "webhook"])
+def test_a_wait_is_woken_by_the_message(fanq, monkeypatch, kind):
+    monkeypatch.setattr(expectations, "_RECHECK_SECONDS", 3600)
+    topic_arn, looked = fanq.wire("orders", "billing").topic_arn, threading.Event()
+    where = "billing" if kind == "queue" else fanq.webhook("orders")
+    fanq.sns.publish(TopicArn=topic_arn, Message="early")
+
+    def is_paid(message):
+        looked.set()
+        return message.text == "paid"
+
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(fanq.wait_for, where, is_paid, timeout=30)
+        looked.wait(30)
+        fanq.sns.publish(TopicArn=topic_arn, Message="paid")
+        assert waiting.result(20).text == "paid"
+    assert fanq.node.store.taps == {}
+
+
+@pytest.mark.every_store
+def test_waits_at_once_get_a_message_each(store_settings):
+    with Kit(**store_settings) as kit, ThreadPoolExecutor(4) as pool:
+        url = kit.sqs.create_queue(QueueName="jobs")["QueueUrl"]
+        waits = [pool.submit(kit.wait_for, "jobs", timeout=30) for _ in range(4)]
+        until(lambda: sum(map(len, kit.node.store.taps.values())) == 4)
+        entries = [{"Id": body, "MessageBody": body} for body in "abcd"]
+        kit.sqs.send_message_batch(QueueUrl=url, Entries=entries)
+        assert sorted(each.result().text for each in waits) == list("abcd")
+
+
+def test_a_handler_that_outlasts_its_test_leaves_nothing_for_the_next(fanq):
+    started, node, created = threading.Event(), fanq.node, []
+
+    def linger(event, context):
+        started.set()
+        until(lambda: fanq.node is not node)
+        created.append(fanq.sqs.create_queue(QueueName="late"))
+
+    topic_arn = fanq.sns.create_topic(Name="orders")["TopicArn"]
+    function = fanq.function("linger", linger)
+    fanq.sns.subscribe(TopicArn=topic_arn, Protocol="lambda", Endpoint=function.arn)
+    fanq.sns.publish(TopicArn=topic_arn, Message="paid")
+    started.wait(30)
+
+    fanq.reset()
+
+    assert len(created) == 1
+    assert "QueueUrls" not in fanq.sqs.list_queues()

@@ -1,7 +1,8 @@
 """Waiting for a message, and making sure that there is none."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from time import monotonic
 from typing import Protocol
 
@@ -16,8 +17,8 @@ from fanq.queues.queue import Queue
 from fanq.queues.store import Shipment
 
 _PAGE = 100
-_FIRST_PAUSE_SECONDS = 0.001
-_LONGEST_PAUSE_SECONDS = 0.025
+_RECHECK_SECONDS = 0.05
+"""For what no tap announces: a message that becomes visible, or enters through another node."""
 
 
 class Unmet(ApiError):
@@ -36,6 +37,9 @@ class Destination(Protocol):
         """Each with the number that `take` wants."""
 
     async def take(self, number: int) -> None: ...
+
+    def announcing(self, arrived: Callable[..., None]) -> AbstractContextManager[None]:
+        """Within the block, `arrived` is called for each new message."""
 
 
 class QueueDestination:
@@ -65,6 +69,28 @@ class QueueDestination:
         except StaleCatalog:
             await self.take(number)
 
+    @contextmanager
+    def announcing(self, arrived: Callable[..., None]) -> Iterator[None]:
+        # Not the store's own wait, which would take a consumer's wake-up.
+        taps = self._node.store.taps
+        taps.setdefault(self._queue.id, []).append(arrived)
+        try:
+            yield
+        finally:
+            taps[self._queue.id].remove(arrived)
+            if not taps[self._queue.id]:
+                del taps[self._queue.id]
+
+
+class Waits:
+    """What the waits of one node share."""
+
+    def __init__(self, node: Node) -> None:
+        self.taking = asyncio.Lock()
+        """Held from finding a message to removing it, so that only one wait gets it."""
+        self.ended = False
+        node.jobs.cleanup.callback(setattr, self, "ended", True)
+
 
 async def find_queue(node: Node, call: Call, reference: str) -> Queue:
     """By name, URL or ARN."""
@@ -83,16 +109,20 @@ async def peek(node: Node, destination: Destination) -> list[Seen]:
 
 async def wait_for(node: Node, destination: Destination, match: Match, timeout: float) -> Seen:
     """Take the first visible message that matches, and leave the others untouched."""
-    deadline, pause = monotonic() + timeout, _FIRST_PAUSE_SECONDS
-    # It looks again and again, since the store's own wait would take a consumer's wake-up.
-    while not (found := await _first(destination, match)):
-        if monotonic() >= deadline:
-            headline = f"No {_wanted(match)} reached {destination.endpoint} in {timeout:g} s."
-            raise await _unmet(node, destination, match, headline)
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
-    await destination.take(found[0])
-    return found[1]
+    waits, deadline, arrival = node.service(Waits), monotonic() + timeout, asyncio.Event()
+    with destination.announcing(lambda *_: arrival.set()):
+        while not waits.ended:
+            arrival.clear()
+            async with waits.taking:
+                if found := await _first(destination, match):
+                    await destination.take(found[0])
+                    return found[1]
+            if (remaining := deadline - monotonic()) <= 0:
+                headline = f"No {_wanted(match)} reached {destination.endpoint} in {timeout:g} s."
+                raise await _unmet(node, destination, match, headline)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(arrival.wait(), min(remaining, _RECHECK_SECONDS))
+    raise Unmet(f"The broker was reset or stopped before a {_wanted(match)} came.")
 
 
 async def expect_none(node: Node, destination: Destination, match: Match) -> None:

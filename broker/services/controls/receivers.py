@@ -1,7 +1,8 @@
 """Webhook receivers that confirm their subscription and record what they get."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from typing import Annotated, Any
 
@@ -58,6 +59,7 @@ class Receiver:
         self._statuses = deque(statuses)
         self._accepted: dict[int, Seen] = {}
         self._numbers = count()
+        self._listeners: list[Callable[..., None]] = []
 
     async def messages(self) -> AsyncIterator[tuple[int, Seen]]:
         for numbered in list(self._accepted.items()):
@@ -65,6 +67,14 @@ class Receiver:
 
     async def take(self, number: int) -> None:
         self._accepted.pop(number, None)
+
+    @contextmanager
+    def announcing(self, arrived: Callable[..., None]) -> Iterator[None]:
+        self._listeners.append(arrived)
+        try:
+            yield
+        finally:
+            self._listeners.remove(arrived)
 
     async def answer(self, headers: Mapping[str, str], body: bytes) -> tuple[int, bytes]:
         match headers.get("x-amz-sns-message-type"), parse_json(body):
@@ -89,6 +99,8 @@ class Receiver:
             number = next(self._numbers)
             self._accepted[number] = seen
             self._accepted.pop(number - _RECORDED, None)
+            for arrived in self._listeners:
+                arrived()
         return status
 
 

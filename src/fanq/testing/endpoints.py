@@ -3,7 +3,9 @@
 import asyncio
 import traceback
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from threading import Thread
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -37,13 +39,21 @@ class Function:
 
     name: str
     handler: Handler
+    running: set[Future[bytes]] = field(repr=False)
+    """Holds each invocation until its handler returns, even if its caller has given up."""
     arn: str = ""
     events: list[Any] = field(default_factory=list)
     errors: list[BaseException] = field(default_factory=list)
 
     async def answer(self, _: Mapping[str, str], payload: bytes) -> tuple[int, bytes]:
         self.events.append(msgspec.json.decode(payload))
-        return 200, await asyncio.to_thread(self._invoke, payload)
+        invocation: Future[bytes] = Future()
+        invocation.set_running_or_notify_cancel()
+        self.running.add(invocation)
+        invocation.add_done_callback(self.running.discard)
+        # A daemon of its own: a handler that hangs must hold up neither others nor the exit.
+        Thread(target=lambda: invocation.set_result(self._invoke(payload)), daemon=True).start()
+        return 200, await asyncio.wrap_future(invocation)
 
     def _invoke(self, payload: bytes) -> bytes:
         context = SimpleNamespace(

@@ -1,6 +1,7 @@
 """What the `fanq` fixture gives: a broker, with helpers that set a scene and check it."""
 
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -23,8 +24,11 @@ from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.call import Call
 from fanq.queues.queue import Queue
 from fanq.testing.endpoints import Function, Handler, Webhook
+from fanq.testing.fence import fenced
 
 T = TypeVar("T")
+
+_HANDLER_GRACE_SECONDS = 5
 
 
 class Kit(Broker):
@@ -42,13 +46,21 @@ class Kit(Broker):
     def environment(self) -> Iterator[None]:
         """Within the block, unchanged AWS clients reach this broker, and so do child processes."""
         variables = environment.variables(self.url, self.settings.region, *self.credentials())
-        with environment.changed(variables):
+        with environment.changed(variables), fenced():
             # An earlier default session may hold real credentials, and a profile's endpoint.
             earlier, boto3.DEFAULT_SESSION = boto3.DEFAULT_SESSION, self._default_session
             try:
                 yield
             finally:
                 boto3.DEFAULT_SESSION = earlier
+
+    def reset(self) -> None:
+        """Also waits for handlers that still run, which must not act in the next test."""
+        super().reset()
+        if running := list(self._invocations):
+            wait(running, _HANDLER_GRACE_SECONDS)
+            self._invocations.clear()
+            super().reset()
 
     # Setting the scene
 
@@ -71,7 +83,7 @@ class Kit(Broker):
 
     def function(self, name: str, handler: Handler, **settings: Any) -> Function:
         """Declare `handler(event, context)` as a function for triggers, topics and pipes."""
-        function = Function(name, handler)
+        function = Function(name, handler, self._invocations)
         url = self.run(loopback.listen(self.node, function.answer))
         function.arn = self.add_function(name, url=url, **settings)
         return function
@@ -127,6 +139,10 @@ class Kit(Broker):
     @property
     def _call(self) -> Call:
         return Call.internal(DEFAULT_ACCOUNT, self.settings.region, self.url)
+
+    @cached_property
+    def _invocations(self) -> set[Future[bytes]]:
+        return set()
 
     @cached_property
     def _default_session(self) -> Any:

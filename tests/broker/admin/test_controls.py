@@ -16,6 +16,7 @@ from fanq.broker.admin.openapi import describe
 from fanq.broker.http.application import application
 from tests.docs_pages import blocks
 from tests.support.programs import system_program
+from tests.support.sqs import until
 
 SECRET = "s" * 40
 EVERYTHING = {"Statement": {"Effect": "Allow", "Action": "*", "Resource": "*"}}
@@ -176,3 +177,15 @@ def test_every_control_needs_the_option_and_the_administrator(start_broker, sett
 def test_the_administrator_may_use_the_controls(start_broker):
     broker = start_broker(access_key_id="admin", secret_access_key=SECRET)
     assert call(broker, "POST", "reset", key="admin") == (204, None)
+
+
+@pytest.mark.every_store
+def test_a_reset_ends_an_expectation_that_is_still_waiting(broker):
+    post(broker, "wirings", topic="orders", queues=["billing"])
+    with ThreadPoolExecutor() as pool:
+        wait = {"queue": "billing", "timeout": 60}
+        waiting = pool.submit(call, broker, "POST", "expectations/message", wait)
+        until(lambda: broker.node.store.taps)
+        post(broker, "reset")
+        status, error = waiting.result(20)
+    assert (status, "was reset" in error["message"]) == (417, True)

@@ -1,0 +1,52 @@
+"""Stops the Python clients that the environment cannot redirect, before they connect to AWS."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+AWS_DOMAINS = (
+    "amazonaws.com",
+    "amazonaws.com.cn",
+    "amazonaws.eu",
+    "aws",
+    "amazonwebservices.com.cn",
+)
+_TRANSPORTS = (
+    ("botocore.httpsession", "URLLib3Session"),
+    ("aiobotocore.httpsession", "AIOHTTPSession"),
+)
+"""The last step before the network, so a stub or a mock of another service still answers."""
+
+
+class RealAwsError(RuntimeError):
+    pass
+
+
+def is_aws(url: str) -> bool:
+    host = "." + (urlsplit(url).hostname or "").rstrip(".")
+    return any(host.endswith(f".{domain}") for domain in AWS_DOMAINS)
+
+
+@contextmanager
+def fenced() -> Iterator[None]:
+    with ExitStack() as undo:
+        for module, name in _TRANSPORTS:
+            if transport := getattr(sys.modules.get(module), name, None):
+                undo.callback(setattr, transport, "send", transport.send)
+                transport.send = _refusing_aws(transport.send)
+        yield
+
+
+def _refusing_aws(send: Callable[..., Any]) -> Callable[..., Any]:
+    def checked_send(transport: object, request: Any) -> Any:
+        if is_aws(request.url):
+            raise RealAwsError(
+                f"fanq stopped a request to {urlsplit(request.url).hostname}. The client has its "
+                "own endpoint_url, or was made before the fixture: for that, set "
+                "`fanq_environment = true` in pytest's configuration."
+            )
+        return send(transport, request)
+
+    return checked_send

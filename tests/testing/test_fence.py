@@ -1,11 +1,14 @@
 """The broker's own loopback address stands in for AWS, so no test here can reach another host."""
 
+import subprocess
+from pathlib import Path
+
 import boto3
 import pytest
-from aiobotocore.session import get_session
 
 from fanq.testing import fence
 from fanq.testing.kit import Kit
+from tests.support.packages import python_with
 
 
 @pytest.mark.parametrize(
@@ -38,8 +41,25 @@ def test_a_client_with_its_own_endpoint_is_stopped_until_the_test_ends(kit):
     assert "QueueUrls" not in earlier.list_queues()
 
 
-async def test_an_async_client_is_stopped_too(kit):
-    async with get_session().create_client("sqs", endpoint_url=kit.url) as earlier:
-        with kit.environment(), pytest.raises(fence.RealAwsError):
-            await earlier.create_queue(QueueName="jobs")
-        assert "QueueUrls" not in await earlier.list_queues()
+AIOBOTOCORE = """
+import asyncio, sys
+import aiobotocore.session, fence
+
+async def main():
+    fence.AWS_DOMAINS = ("127.0.0.1",)
+    session = aiobotocore.session.get_session()
+    async with session.create_client("sqs", endpoint_url=sys.argv[1]) as sqs:
+        await sqs.create_queue(QueueName="before")
+        with fence.fenced():
+            await sqs.create_queue(QueueName="within")
+
+asyncio.run(main())
+"""
+
+
+def test_an_async_client_is_stopped_too(kit):
+    python = python_with("aiobotocore", "aiobotocore>=2.23,<4")  # it pins an older botocore
+    folder = Path(fence.__file__).parent
+    run = subprocess.run([python, "-c", AIOBOTOCORE, kit.url], cwd=folder, capture_output=True)
+    assert b"RealAwsError" in run.stderr
+    assert kit.sqs.list_queues()["QueueUrls"] == [kit.queue_url("before")]

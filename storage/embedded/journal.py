@@ -3,6 +3,9 @@
 Most messages are deleted before the journal has grown far, and never cost more than that. A
 checkpoint settles the others in pages, and then drops the rows that it has covered. The state of
 the store is its pages with the journal replayed over them.
+
+A message that joins a deep backlog would meet a checkpoint anyway, so if its commit brings enough
+to fill a page, it goes straight there and is written only once.
 """
 
 from collections import defaultdict, deque
@@ -58,10 +61,17 @@ class Journal:
         self._unsettled: defaultdict[int, deque[Slot]] = defaultdict(deque)
         self._unsettled_marks: defaultdict[int, list[Mark]] = defaultdict(list)
         self._cleared: list[int] = []
+        self._cleared_in_row: dict[int, int] = {}
+        """Until that row is dropped, its replay would clear the queue's newer pages too."""
+        self._joining_deep: defaultdict[int, list[Slot]] = defaultdict(list)
 
-    def added(self, queue_id: int, slots: list[Slot]) -> None:
-        self.staged.append(Added(queue_id, slots))
-        self._unsettled[queue_id] += slots
+    def added(self, queue_id: int, slots: list[Slot], backlog_blocks: int = 0) -> None:
+        is_deep = backlog_blocks * BLOCK_BYTES >= CHECKPOINT_BYTES
+        if is_deep and queue_id not in self._cleared_in_row:
+            self._joining_deep[queue_id] += slots
+        else:
+            self.staged.append(Added(queue_id, slots))
+            self._unsettled[queue_id] += slots
 
     def leased(self, queue_id: int, slots: list[Slot]) -> None:
         leases = []
@@ -92,16 +102,33 @@ class Journal:
         self._abandon(owner)
 
     def take_staged(self, position: Position) -> list[Statement]:
+        statements = self._page_deep() if self._joining_deep else []
         if not self.staged and position.sequence == self._last_sequence:
-            return []
+            return statements
         self._last_sequence = position.sequence
         row = self._database.cipher.seal(_encode(Commit(position, self.staged)))
         self.staged = []
         self._last_row += 1
         self.written_bytes += len(row)
-        statements: list[Statement] = [("INSERT INTO journal VALUES (?, ?)", (self._last_row, row))]
+        statements.append(("INSERT INTO journal VALUES (?, ?)", (self._last_row, row)))
         while self._cleared:
             statements.append(("DELETE FROM marks WHERE owner = ?", (self._cleared.pop(),)))
+        return statements
+
+    def _page_deep(self) -> list[Statement]:
+        statements = []
+        while self._joining_deep:
+            queue_id, joining = self._joining_deep.popitem()
+            slots = [slot for slot in joining if slot.state != GONE]
+            blocks = sum([slot.blocks for slot in slots])
+            if pages := min(len(slots), blocks // PAGE_BLOCKS):
+                self.written_bytes += blocks * BLOCK_BYTES  # only a checkpoint frees old pages
+                size = -(-len(slots) // pages)
+                for start in range(0, len(slots), size):
+                    statements += self.pages.create(queue_id, slots[start : start + size])
+            else:
+                self.staged.insert(0, Added(queue_id, slots))  # before what became of them
+                self._unsettled[queue_id] += slots
         return statements
 
     def recover(self, marks: Marks, now: Millis) -> Recovered:
@@ -152,6 +179,8 @@ class Journal:
                 self._abandon(owner)
 
     def _abandon(self, owner: int) -> None:
+        self._cleared_in_row[owner] = self._last_row + 1
+        self._joining_deep.pop(owner, None)
         self._unsettled.pop(owner, None)
         self._unsettled_marks.pop(owner, None)
         self.pages.abandon(owner)
@@ -187,6 +216,9 @@ class Journal:
         while rows := self._database.rows(covered, through_row, _ROWS_PER_DELETE):
             execute("DELETE FROM journal WHERE id <= ?", (rows[-1][0],))
             yield sum(size for _, size in rows) // 4  # dropping is cheaper than writing
+        self._cleared_in_row = {
+            owner: row for owner, row in self._cleared_in_row.items() if row > through_row
+        }
 
     def _settle_slots(self, queue_id: int, through: int) -> Iterator[int]:
         while (slots := self._unsettled.get(queue_id)) and slots[0].sequence <= through:
@@ -198,7 +230,8 @@ class Journal:
                     page.append(slot)
                     blocks += slot.blocks
             if page:
-                self.pages.create(queue_id, page)
+                for statement in self.pages.create(queue_id, page):
+                    self._database.connection.execute(*statement)
             if not slots:
                 del self._unsettled[queue_id]
             yield blocks * BLOCK_BYTES + passed * 16

@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct, msgpack
 
 from fanq.queues.message import Message
-from fanq.storage.embedded.database import Database, Unreadable
+from fanq.storage.embedded.database import Database, Statement, Unreadable
 from fanq.storage.embedded.slot import BLOCK_BYTES, GONE, Slot
 
 PAGE_BLOCKS = 32 * 1024 // BLOCK_BYTES
@@ -57,26 +57,26 @@ class Pages:
         """The queue was emptied: its pages go with the next checkpoint."""
         self.outdated |= self._by_queue.pop(queue_id, set())
 
-    def create(self, queue_id: int, slots: list[Slot]) -> None:
-        """Write the slots' messages to a new page, and let memory go of them."""
+    def create(self, queue_id: int, slots: list[Slot]) -> list[Statement]:
+        """Let memory go of the slots' messages, and return what writes them to a new page."""
         page = Page(self._last_id + 1, queue_id, 0, tuple(slots))
-        self._write_messages(page, {slot.sequence: slot.message for slot in slots})
+        messages = self._messages_row(page, {slot.sequence: slot.message for slot in slots})
         for slot in slots:
             slot.message = None
         self._register(page)
-        self._write("page_slots", page.id, page)
+        return [messages, self._row("page_slots", page.id, page)]
 
     def update(self, page_id: int) -> int:
         """Bring a page up to date, and return the blocks that it held."""
         page = self._pages.get(page_id)
         if page is None:
             return 0
-        blocks = page.blocks
+        blocks, execute = page.blocks, self._database.connection.execute
         owned = self._by_queue.get(page.queue_id, set())
         page.slots = tuple([slot for slot in page.slots if slot.state != GONE])
         if page_id not in owned or not page.slots:
             for table in ("page_slots", "page_messages"):
-                self._database.connection.execute(f"DELETE FROM {table} WHERE id = ?", (page_id,))
+                execute(f"DELETE FROM {table} WHERE id = ?", (page_id,))
             del self._pages[page_id]
             owned.discard(page_id)
             self._uncache(page_id)
@@ -85,8 +85,9 @@ class Pages:
         if sum(slot.blocks for slot in page.slots) * 4 < page.blocks:
             with suppress(Unreadable):  # a damaged page must not stop every checkpoint
                 messages = self._messages(page)
-                self._write_messages(page, {s.sequence: messages[s.sequence] for s in page.slots})
-        self._write("page_slots", page.id, page)
+                kept = {slot.sequence: messages[slot.sequence] for slot in page.slots}
+                execute(*self._messages_row(page, kept))
+        execute(*self._row("page_slots", page.id, page))
         return blocks
 
     def _register(self, page: Page) -> None:
@@ -101,13 +102,13 @@ class Pages:
                 slot.sent_at = sent_at
             sent_at = slot.sent_at
 
-    def _write_messages(self, page: Page, messages: object) -> None:
-        page.blocks = sum(slot.blocks for slot in page.slots)
-        self._write("page_messages", page.id, messages)
+    def _messages_row(self, page: Page, messages: object) -> Statement:
+        page.blocks = sum([slot.blocks for slot in page.slots])
+        return self._row("page_messages", page.id, messages)
 
-    def _write(self, table: str, page_id: int, value: object) -> None:
+    def _row(self, table: str, page_id: int, value: object) -> Statement:
         data = self._database.cipher.seal(_encode(value))
-        self._database.connection.execute(f"REPLACE INTO {table} VALUES (?, ?)", (page_id, data))
+        return f"REPLACE INTO {table} VALUES (?, ?)", (page_id, data)
 
     def _messages(self, page: Page) -> dict[int, Message]:
         if cached := self._cache.get(page.id):

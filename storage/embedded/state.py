@@ -188,7 +188,7 @@ class State:
         backlog.add(slots, now)
         self.blocks += backlog.blocks - before
         if self.journal:
-            self.journal.added(backlog.queue.id, slots)
+            self.journal.added(backlog.queue.id, slots, before)
         if self.taps:
             for tap in self.taps.get(backlog.queue.id, ()):
                 for slot in slots:

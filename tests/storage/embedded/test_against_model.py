@@ -41,7 +41,8 @@ class Queues(RuleBasedStateMachine):
         self.waiting, self.dead, self.seen, self.receipts = [], [], {}, []
         # Checkpoints begin all the time, and do one piece of work in a turn.
         self.patches = [
-            patch.object(journal, "CHECKPOINT_BYTES", 1500),
+            patch.object(journal, "CHECKPOINT_BYTES", 700),
+            patch.object(journal, "PAGE_BLOCKS", 2),
             patch.object(disk, "_CHECKPOINT_BYTES_PER_TURN", 1),
         ]
         for each in self.patches:

@@ -1,0 +1,154 @@
+"""What a crash, a full disk, a damaged row or a vanished caller must not do."""
+
+import asyncio
+
+import pytest
+from msgspec.structs import replace
+
+from fanq.core.clock import SECOND
+from fanq.core.errors import SetupError, StoreUnavailable
+from fanq.core.records import Record
+from fanq.storage.embedded import disk
+from tests.storage.embedded.rig import QUEUE
+
+DEAD = replace(QUEUE, key=QUEUE.key + "-dead", id=QUEUE.id + 1)
+pytestmark = pytest.mark.usefixtures("frequent_checkpoints")
+
+
+def texts(count, tag=""):
+    return [f"{tag}{n:01000}" for n in range(count)]
+
+
+async def turns(count=100):
+    for _ in range(count):
+        await asyncio.sleep(0)
+
+
+async def settled(rig):
+    await rig.send(*texts(300))
+    await turns()
+
+
+def damage(rig, table, page):
+    rig.sql(f"UPDATE {table} SET data = zeroblob(100) WHERE id = {page}")
+
+
+@pytest.mark.parametrize("pause", [0, 3, 9, 27, 81])
+async def test_a_crash_after_a_purge_keeps_what_came_later_and_nothing_else(
+    rig, monkeypatch, pause
+):
+    monkeypatch.setattr(disk, "_CHECKPOINT_BYTES_PER_TURN", 1)
+    await settled(rig)
+    await asyncio.gather(rig.send(*texts(50, "purged")), rig.store.purge(QUEUE))
+    await rig.send(*texts(200, "a"))
+    await turns(pause)
+    await rig.send(*texts(100, "b"))
+    await rig.crash()
+    await rig.send(*texts(100, "c"))
+    await rig.crash()
+    assert await rig.drain() == texts(200, "a") + texts(100, "b") + texts(100, "c")
+
+
+async def test_what_joins_a_deep_backlog_is_written_once_and_survives_a_crash(rig):
+    await settled(rig)
+    await rig.send(*texts(100, "late"))
+    assert rig.sql("SELECT sum(length(changes)) FROM journal")[0][0] < 1000
+    await rig.crash()
+    assert await rig.drain() == texts(300) + texts(100, "late")
+
+
+async def test_a_damaged_page_holds_up_only_its_own_messages(rig):
+    await settled(rig)
+    damage(rig, "page_messages", 1)
+    with pytest.raises(StoreUnavailable, match="damaged"):
+        await rig.lease(40)
+    assert await rig.drain() == texts(300)[40:]
+    assert [entry.receive_count for entry in await rig.store.peek(QUEUE, 39, 1)] == [0]
+
+
+async def test_a_damaged_page_does_not_stop_checkpoints(rig):
+    await settled(rig)
+    damage(rig, "page_messages", 1)
+    await rig.store.remove(QUEUE, [(sequence, 0) for sequence in range(2, 301)])
+    await settled(rig)
+    assert rig.sql("SELECT count(*) FROM journal") == [(0,)]
+
+
+async def test_dead_letters_outlive_a_read_that_fails_during_a_checkpoint(rig, monkeypatch):
+    async with rig.store.edit_catalog() as edit:
+        edit.put(DEAD)
+    await settled(rig)
+    await rig.store.lease(QUEUE, 100, 0, None)
+    await rig.open()
+    damage(rig, "page_messages", 3)
+    monkeypatch.setattr(disk, "_CHECKPOINT_BYTES_PER_TURN", 1)
+    for _ in range(10):  # too few at a time to go straight to a page
+        await rig.send(*texts(20))
+    with pytest.raises(StoreUnavailable):
+        await rig.store.lease(QUEUE, 100, SECOND, (DEAD, 1))
+    await turns()
+    await rig.crash()
+    letters = await rig.store.peek(DEAD, 0, 100)
+    assert len(letters) > 0
+    assert len(letters) + rig.store._backlogs[QUEUE.id].slots.count == 500
+
+
+async def test_a_damaged_index_is_refused_in_a_sentence_and_leaves_no_lock(rig):
+    await settled(rig)
+    damage(rig, "page_slots", 1)
+    for _ in range(2):
+        with pytest.raises(SetupError, match="damaged"):
+            await rig.open()
+
+
+async def test_consumers_can_drain_a_store_with_no_room_for_a_checkpoint(rig):
+    await rig.send(*texts(160))
+    [(pages,)] = rig.sql("PRAGMA page_count")
+    rig.sql(f"PRAGMA max_page_count = {pages + 20}")
+    await rig.send(*texts(30))
+    await turns(3)
+    while not rig.store.is_healthy():
+        await asyncio.sleep(0)
+    assert rig.sql("SELECT count(*) FROM page_slots") == [(0,)]
+    assert await rig.drain() == texts(160) + texts(30)
+
+
+async def test_a_queue_deleted_while_the_store_is_down_stays_deleted(rig):
+    await rig.send("old")
+    [(pages,)] = rig.sql("PRAGMA page_count")
+    rig.sql(f"PRAGMA max_page_count = {pages}")
+    sending = asyncio.ensure_future(rig.send("x" * 100_000))
+    await asyncio.sleep(0)
+    async with rig.store.edit_catalog() as edit:  # its flush is the commit that fails
+        edit.delete(QUEUE)
+    with pytest.raises(StoreUnavailable):
+        await sending
+    while not rig.store.is_healthy():
+        await asyncio.sleep(0)
+    await turns()
+    await rig.crash()
+    assert await rig.drain() == []
+
+
+async def test_a_cancelled_step_takes_no_other_with_it(rig):
+    cancelled, other = (asyncio.ensure_future(rig.send(text)) for text in "ab")
+    await asyncio.sleep(0)
+    cancelled.cancel()
+    await other
+    await rig.crash()
+    assert "b" in await rig.drain()
+
+
+async def test_a_sequence_that_only_a_record_holds_is_not_given_out_again(rig):
+    drawn = await rig.store.next_sequence()
+    await rig.store.records.put([Record("shelf", str(drawn), b"", rig.wall + SECOND)])
+    await rig.crash()
+    assert await rig.store.next_sequence() > drawn
+
+
+async def test_a_waiter_that_is_woken_and_leases_nothing_passes_the_message_on(rig):
+    waits = [asyncio.ensure_future(rig.store.wait(QUEUE, None)) for _ in range(2)]
+    await turns(2)
+    await rig.send("x")
+    await turns(5)
+    assert [wait.done() for wait in waits] == [True, True]

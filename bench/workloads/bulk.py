@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import sys
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -69,6 +71,29 @@ async def redrive(trial: Trial) -> Figures:
         start = partial(server.sqs, "StartMessageMoveTask", **arns)
         figures = await watch(trial, server, start, url, count)
         return figures | {RATE: count / figures["done in s"]}
+
+
+@workload(only=["durable"])
+async def export(trial: Trial) -> Figures:
+    """`fanq export` of 1,000,000 from a stopped broker."""
+    async with trial.server() as server:
+        count = (await filled(trial, server, await queue_route(server, BATCH))).expected
+        await server.stop()
+        began, used = time.perf_counter(), os.times()
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "fanq", "export", "backup", "--data-dir", "data"),
+            *("--backup-key-file", "backup.key"),
+            cwd=server.folder,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        output = (await process.communicate())[0].decode()
+        took, now_used = time.perf_counter() - began, os.times()
+        if process.returncode or f"Exported {count} " not in output:
+            raise BenchError(f"the export of {count} messages said: {output}")
+        cpu = sum(now_used[2:4]) - sum(used[2:4])  # of child processes
+        file_mb = (server.folder / "backup").stat().st_size / 1e6
+        return {RATE: count / took, "done in s": took, "cpu s": cpu, "file MB": file_mb}
 
 
 async def filled(trial: Trial, server: Server, route: Route) -> Traffic:

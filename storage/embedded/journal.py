@@ -35,7 +35,6 @@ CHECKPOINT_BYTES = 16 * 2**20
 _CHECKPOINT_PAGES = 2048
 """Deletes make a short journal but leave much to reclaim, so outdated pages count too."""
 _MARKS_PER_ROW = 512
-_ROWS_PER_DELETE = 8
 
 _encode = msgpack.Encoder().encode
 _decode_commit = msgpack.Decoder(Commit).decode
@@ -60,9 +59,8 @@ class Journal:
         self._last_sequence = 0
         self._unsettled: defaultdict[int, deque[Slot]] = defaultdict(deque)
         self._unsettled_marks: defaultdict[int, list[Mark]] = defaultdict(list)
-        self._cleared: list[int] = []
         self._cleared_in_row: dict[int, int] = {}
-        """Until that row is dropped, its replay would clear the queue's newer pages too."""
+        """By owner. Until that row is dropped, its replay would clear newer pages too."""
         self._joining_deep: defaultdict[int, list[Slot]] = defaultdict(list)
 
     def added(self, queue_id: int, slots: list[Slot], backlog_blocks: int = 0) -> None:
@@ -98,8 +96,7 @@ class Journal:
 
     def cleared(self, owner: int) -> None:
         self.staged.append(Cleared(owner))
-        self._cleared.append(owner)
-        self._abandon(owner)
+        self._abandon(owner, self._last_row + 1)
 
     def take_staged(self, position: Position) -> list[Statement]:
         statements = self._page_deep() if self._joining_deep else []
@@ -111,8 +108,6 @@ class Journal:
         self._last_row += 1
         self.written_bytes += len(row)
         statements.append(("INSERT INTO journal VALUES (?, ?)", (self._last_row, row)))
-        while self._cleared:
-            statements.append(("DELETE FROM marks WHERE owner = ?", (self._cleared.pop(),)))
         return statements
 
     def _page_deep(self) -> list[Statement]:
@@ -176,10 +171,10 @@ class Journal:
             case Cleared(owner):
                 queues.pop(owner, None)
                 marks.clear(owner)
-                self._abandon(owner)
+                self._abandon(owner, self._last_row)
 
-    def _abandon(self, owner: int) -> None:
-        self._cleared_in_row[owner] = self._last_row + 1
+    def _abandon(self, owner: int, row: int) -> None:
+        self._cleared_in_row[owner] = row
         self._joining_deep.pop(owner, None)
         self._unsettled.pop(owner, None)
         self._unsettled_marks.pop(owner, None)
@@ -196,29 +191,42 @@ class Journal:
         The caller resumes this only within a transaction and with nothing staged. It may stop
         anywhere: rows are dropped last, and oldest first.
         """
-        execute = self._database.connection.execute
         through_row, self.written_bytes = self._last_row, 0
         outdated, self.pages.outdated = self.pages.outdated, set()
         for page_id in sorted(outdated):
             yield self.pages.update(page_id) * BLOCK_BYTES
         for queue_id in list(self._unsettled):
             yield from self._settle_slots(queue_id, position.sequence)
+        for owner in list(self._cleared_in_row):
+            yield from self._drop_marks("owner = ?", owner)
         for owner in list(self._unsettled_marks):
-            yield from self._settle_marks(owner)
+            # If it was cleared meanwhile, the next checkpoint drops its rows, and these must wait.
+            if self._cleared_in_row.get(owner, 0) <= through_row:
+                yield from self._settle_marks(owner)
         self._database.set_meta("sequence", position.sequence)
         self._database.set_meta("time", position.time)
-        expired = "SELECT rowid FROM marks WHERE expires_at <= ? LIMIT ?"
-        while execute(
-            f"DELETE FROM marks WHERE rowid IN ({expired})", (now, _ROWS_PER_DELETE)
-        ).rowcount:
-            yield _ROWS_PER_DELETE * PAGE_BLOCKS * BLOCK_BYTES
-        covered = "SELECT id, length(changes) FROM journal WHERE id <= ? ORDER BY id LIMIT ?"
-        while rows := self._database.rows(covered, through_row, _ROWS_PER_DELETE):
-            execute("DELETE FROM journal WHERE id <= ?", (rows[-1][0],))
-            yield sum(size for _, size in rows) // 4  # dropping is cheaper than writing
+        yield from self._drop_marks("expires_at <= ?", now)
+        yield from self._drop_rows(through_row)
         self._cleared_in_row = {
             owner: row for owner, row in self._cleared_in_row.items() if row > through_row
         }
+
+    def _drop_marks(self, condition: str, value: int) -> Iterator[int]:
+        some = f"SELECT rowid FROM marks WHERE {condition} LIMIT 1"
+        delete = f"DELETE FROM marks WHERE rowid IN ({some})"
+        while self._database.connection.execute(delete, (value,)).rowcount:
+            yield _MARKS_PER_ROW * 32
+
+    def _drop_rows(self, through: int) -> Iterator[int]:
+        covered = "SELECT id, length(changes) FROM journal WHERE id <= ? ORDER BY id LIMIT 64"
+        while rows := self._database.rows(covered, through):
+            dropped = 0
+            for row, size in rows:
+                dropped += size + 256
+                if dropped >= 2**20 or row == rows[-1][0]:
+                    self._database.connection.execute("DELETE FROM journal WHERE id <= ?", (row,))
+                    break
+            yield dropped // 4  # dropping is cheaper than writing
 
     def _settle_slots(self, queue_id: int, through: int) -> Iterator[int]:
         while (slots := self._unsettled.get(queue_id)) and slots[0].sequence <= through:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from fanq.core.clock import SECOND
 from fanq.core.errors import SetupError, StoreUnavailable
 from fanq.core.records import Record
+from fanq.queues.store import Mark
 from fanq.storage.embedded import disk
 from tests.storage.embedded.rig import QUEUE
 
@@ -47,6 +48,20 @@ async def test_a_crash_after_a_purge_keeps_what_came_later_and_nothing_else(
     await rig.send(*texts(100, "c"))
     await rig.crash()
     assert await rig.drain() == texts(200, "a") + texts(100, "b") + texts(100, "c")
+
+
+@pytest.mark.parametrize("pause", range(0, 16, 2))
+async def test_a_purge_in_mid_checkpoint_forgets_only_the_marks_before_it(rig, monkeypatch, pause):
+    monkeypatch.setattr(disk, "_CHECKPOINT_BYTES_PER_TURN", 1)
+    old, new = (Mark(QUEUE.id, key, rig.wall + SECOND, 0, "") for key in ("old", "new"))
+    await rig.store.remember([old])
+    await rig.send(*texts(300))
+    await turns(pause)
+    await asyncio.gather(rig.store.purge(QUEUE), rig.store.remember([new]))
+    await turns()
+    await settled(rig)
+    await rig.crash()
+    assert await rig.store.marks(QUEUE.id) == [new]
 
 
 async def test_what_joins_a_deep_backlog_is_written_once_and_survives_a_crash(rig):

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
+from hmac import compare_digest
+from time import perf_counter
 from typing import Any, TypeAlias
 
 import structlog
@@ -12,11 +14,14 @@ from fanq.broker.auth.errors import unsigned
 from fanq.broker.http.guards import SUBSCRIPTION_LINKS, Guards
 from fanq.broker.http.messages import Client, Request, Response
 from fanq.broker.node import Node
+from fanq.broker.services.cloudwatch.billing import count_other_call
+from fanq.broker.services.cloudwatch.timings import Timings
 from fanq.broker.wire.limits import MAX_ERROR_CHARACTERS
 from fanq.broker.wire.operation import Operation, Refuse, Unroutable
 from fanq.broker.wire.routing import Router
 from fanq.broker.wire.shapes import excerpt
 from fanq.core.api import Action, Api
+from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.call import Call
 from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
@@ -43,6 +48,8 @@ class Dispatcher:
         self._region = node.settings.region
         self._running: set[asyncio.Task[Any]] = set()
         """The actions that run in a task of their own."""
+        self._timings = node.service(Timings)
+        self._calls_until_timed = 1
 
     async def dispatch(self, request: Request, client: Client) -> Response:
         """Awaits only plain futures, so the front protocol runs it with no task.
@@ -59,6 +66,8 @@ class Dispatcher:
             except Unroutable as unroutable:
                 return _refuse(unroutable.refuse, unroutable.error)
         api, action = operation.api, operation.action
+        self._calls_until_timed -= 1
+        stop_timing = None if self._calls_until_timed else self._start_timing(operation)
         try:
             if spelling.from_browser_or_proxy or fields[spelling.host] != client.host:
                 is_link = not is_post and action.name in SUBSCRIPTION_LINKS
@@ -83,16 +92,24 @@ class Dispatcher:
             if action.inline and not self.interceptors:
                 result = await action.handler(self._services[api], call, operation.read(source))
             else:
-                result = await self._start_task(operation, call, operation.read(source))
+                parameters = operation.read(source)
+                result = await self._start_task(operation, call, parameters)
+                if not action.inline:
+                    count_other_call(self.node, operation, call, parameters, result)
             return operation.write(result, new_uuid())
         except ApiError as error:
-            return _refuse(operation.refuse, error)
+            return self._refuse_call(operation, error)
         except Exception:
             log.exception("action failed", api=api.name, action=action.name)
-            return _refuse(operation.refuse, internal_failure())
+            return self._refuse_call(operation, internal_failure())
+        finally:
+            if stop_timing:
+                stop_timing()
 
     def identify(self, request: Request, client: Client, service: str | None = None) -> Call:
         """The call of an admitted request that is not an action, perhaps signed for `service`."""
+        if service is None and self._is_scraper(request):
+            return Call.internal(DEFAULT_ACCOUNT, self._region, client.base_url)
         caller, region, scope = self._identify(request, client)
         if service and scope and scope != service and not self.open_mode:
             raise wrong_scope(service)
@@ -108,6 +125,23 @@ class Dispatcher:
             await asyncio.wait(self._running, timeout=grace_seconds)
         for task in self._running:
             task.cancel()
+
+    def _is_scraper(self, request: Request) -> bool:
+        """Prometheus cannot sign a request, so a bearer token opens its one page."""
+        secret = self.node.settings.metrics_secret
+        if not secret or (request.method, request.path) != ("GET", "/_fanq/metrics"):
+            return False
+        return compare_digest(request.header(b"authorization"), f"Bearer {secret}".encode())
+
+    def _start_timing(self, operation: Operation) -> Callable[[], None]:
+        started, weight = perf_counter(), self._timings.stride
+        self._calls_until_timed = self._timings.next_stride(started)
+        histogram = self._timings.requests[operation.api.name, operation.action.name]
+        return lambda: histogram.observe(perf_counter() - started, weight)
+
+    def _refuse_call(self, operation: Operation, error: ApiError) -> Response:
+        self._timings.refusals[operation.api.name, operation.action.name, error.code] += 1
+        return _refuse(operation.refuse, error)
 
     def _start_task(self, operation: Operation, call: Call, request: Any) -> Awaitable[Any]:
         api, action = operation.api, operation.action

@@ -1,0 +1,126 @@
+"""Traffic, billable requests and timings, as JSON and for Prometheus."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from fanq.broker.admin import Routes, context
+from fanq.broker.node import Node
+from fanq.broker.services.cloudwatch.billing import Billing
+from fanq.broker.services.cloudwatch.gauges import take_sample
+from fanq.broker.services.cloudwatch.history import KEPT_MINUTES, PER_TURN
+from fanq.broker.services.cloudwatch.metrics import CALL_COUNTERS, EXTREMES, kind_of
+from fanq.broker.services.cloudwatch.recorder import Recorder
+from fanq.broker.services.cloudwatch.timings import Timings
+from fanq.core.access import decide
+from fanq.core.arn import DEFAULT_ACCOUNT
+from fanq.core.call import Call
+from fanq.core.clock import MINUTE, Millis
+from fanq.queues.queue import Queue
+from fanq.topics.service import Sns
+from fanq.topics.topic import Topic
+
+routes = Routes()
+
+
+class UsageQuery(Struct):
+    minutes: Annotated[int, Meta(ge=1, le=KEPT_MINUTES)] | None = None
+    """Sum the history of all nodes over so many minutes, in place of this node's totals."""
+
+
+class ResourceUsage(Struct):
+    arn: str
+    name: str
+    counts: dict[str, int]
+    billing: Billing
+
+
+class SubscriptionUsage(Struct):
+    arn: str
+    topic_arn: str
+    counts: dict[str, int]
+
+
+class Usage(Struct):
+    time: Millis
+    queues: list[ResourceUsage]
+    topics: list[ResourceUsage]
+    subscriptions: list[SubscriptionUsage]
+
+
+@routes.get("/_fanq/usage")
+async def usage(request: web.Request, query: UsageQuery) -> Usage:
+    """Messages and billable requests of each queue and topic, since this node started."""
+    node, call = context(request)
+    recorder, sns, now = node.service(Recorder), node.service(Sns), node.clock.now()
+    reply = Usage(now, [], [], [])
+    async for resource in _readable(node, call):
+        arn = resource.arn
+        if query.minutes:
+            minutes = range(now // MINUTE + 1 - query.minutes, now // MINUTE + 1)
+            counters = await _summed(recorder, arn, minutes)
+        else:
+            counters = recorder.totals(arn) if recorder.has_totals(arn) else {}
+        if not counters:
+            continue
+        counts = {k: n for k, n in counters.items() if k not in (*CALL_COUNTERS, *EXTREMES)}
+        found = ResourceUsage(arn, resource.name, counts, Billing.of(counters))
+        (reply.queues if isinstance(resource, Queue) else reply.topics).append(found)
+        if isinstance(resource, Topic) and not query.minutes:
+            reply.subscriptions += [
+                SubscriptionUsage(each.arn, arn, asdict(tally))
+                for each in sns.directory.subscriptions_of(arn).values()
+                if (tally := sns.ledger.subscriptions.get(each.arn))
+                and sns.directory.may_read(call, resource)
+            ]
+    return reply
+
+
+@routes.get("/_fanq/metrics")
+async def metrics(request: web.Request) -> web.Response:
+    """The figures of queues and topics, request latency and commit time, for Prometheus."""
+    node, call = context(request)
+    recorder, figures = node.service(Recorder), {}
+    async for resource in _readable(node, call):
+        sample = await take_sample(node, resource.arn, 0)
+        gauges = dict(zip(kind_of(resource.arn).gauges, sample.gauges, strict=True))
+        figures[resource.arn] = recorder.totals(resource.arn) | gauges
+    # Timings tell of every account's calls, so they are for the account that runs the broker.
+    may_time = call.caller.account == DEFAULT_ACCOUNT and (
+        decide(call, "cloudwatch:GetMetricData", "*", DEFAULT_ACCOUNT, None).allowed
+    )
+    timings, now = node.service(Timings) if may_time else None, node.clock.now()
+
+    def render() -> bytes:
+        from fanq.broker.services.cloudwatch import prometheus  # slow to import
+
+        return prometheus.render(figures, timings, now)
+
+    headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+    return web.Response(body=await asyncio.to_thread(render), headers=headers)
+
+
+async def _readable(node: Node, call: Call) -> AsyncIterator[Queue | Topic]:
+    """The queues and topics, in every region, whose attributes the caller may read."""
+    await node.store.refresh_catalog()
+    queues = [queue for queue in node.catalog.all(Queue).values() if not queue.hidden]
+    resources: list[Queue | Topic] = [*queues, *node.catalog.all(Topic).values()]
+    for number, resource in enumerate(resources, 1):
+        is_queue = isinstance(resource, Queue)
+        action = "sqs:GetQueueAttributes" if is_queue else "sns:GetTopicAttributes"
+        keys = {f"aws:ResourceTag/{key}": value for key, value in resource.tags.items()}
+        policy = resource.access_policy
+        if decide(call, action, resource.arn, resource.account, policy, keys).allowed:
+            yield resource
+        if number % PER_TURN == 0:
+            await asyncio.sleep(0)
+
+
+async def _summed(recorder: Recorder, arn: str, minutes: range) -> dict[str, int]:
+    rows = await recorder.read(arn, minutes, gauges=False)
+    columns = zip(*(r.counters for r in rows if r.counters and r.minute in minutes), strict=True)
+    return dict(zip(kind_of(arn).counters, map(sum, columns), strict=False))

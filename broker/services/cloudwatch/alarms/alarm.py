@@ -1,0 +1,84 @@
+"""The definition and state of an alarm."""
+
+from functools import cached_property
+from typing import ClassVar, Literal, TypeAlias
+
+from msgspec import Struct, field
+
+from fanq.broker.services.cloudwatch.api import MetricName, Statistic
+from fanq.core.arn import Arn
+from fanq.core.call import Call
+from fanq.core.catalog import Resource
+from fanq.core.clock import Millis
+
+StateValue: TypeAlias = Literal["OK", "ALARM", "INSUFFICIENT_DATA"]
+MissingData: TypeAlias = Literal["missing", "ignore", "breaching", "notBreaching"]
+Comparison: TypeAlias = Literal[
+    "GreaterThanOrEqualToThreshold",
+    "GreaterThanThreshold",
+    "LessThanThreshold",
+    "LessThanOrEqualToThreshold",
+]
+
+
+class Definition(MetricName, kw_only=True):
+    """As PutMetricAlarm takes it and DescribeAlarms gives it back."""
+
+    alarm_name: str
+    statistic: Statistic
+    period: int
+    evaluation_periods: int
+    threshold: float
+    comparison_operator: Comparison
+    alarm_description: str | None = None
+    actions_enabled: bool | None = None
+    ok_actions: list[str] | None = field(default=None, name="OKActions")
+    alarm_actions: list[str] | None = None
+    insufficient_data_actions: list[str] | None = None
+    unit: str | None = None
+    datapoints_to_alarm: int | None = None
+    treat_missing_data: MissingData | None = None
+
+    @property
+    def actions(self) -> dict[StateValue, list[str]]:
+        return {
+            "OK": self.ok_actions or [],
+            "ALARM": self.alarm_actions or [],
+            "INSUFFICIENT_DATA": self.insufficient_data_actions or [],
+        }
+
+
+class State(Struct, frozen=True):
+    value: StateValue
+    reason: str
+    reason_data: str | None
+    since: Millis
+
+
+class Notice(Struct, frozen=True):
+    topic_arn: str
+    subject: str
+    message: str
+
+
+class Alarm(Resource, frozen=True, kw_only=True):
+    kind: ClassVar[str] = "alarm"
+
+    definition: Definition
+    defined_at: Millis
+    state: State
+    outbox: tuple[Notice, ...] = ()
+    """Stored in the step that changes the state, so that no crash can lose a notification."""
+    tags: dict[str, str] = {}
+
+    @cached_property
+    def account(self) -> str:
+        return self.key.split(":")[4]
+
+    @cached_property
+    def region(self) -> str:
+        return self.key.split(":")[3]
+
+
+def alarm_arn(call: Call, name: str) -> str:
+    return str(Arn("cloudwatch", call.region, call.caller.account, f"alarm:{name}"))

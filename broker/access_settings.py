@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from fanq.broker.setting_types import Account, FilePath
 from fanq.core.arn import DEFAULT_ACCOUNT
 
 PolicyText = Annotated[str, Meta(extra={"reader": "json"})]
@@ -15,7 +16,7 @@ class AccessKeySettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields
     id: str
     secret: str | None = None
     secret_env: str | None = None
-    secret_file: Annotated[str, Meta(extra={"reader": "path"})] | None = None
+    secret_file: FilePath | None = None
 
     def __repr__(self) -> str:
         return f"AccessKeySettings(id={self.id!r})"
@@ -24,7 +25,7 @@ class AccessKeySettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields
 class PrincipalSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str | None = None
     """None takes the key under which it is declared."""
-    account: Annotated[str, Meta(pattern=r"^[0-9]{12}\Z")] = DEFAULT_ACCOUNT
+    account: Account = DEFAULT_ACCOUNT
     policies: dict[str, PolicyText] = {}
     tags: dict[str, str] = {}
     """Policies read them as aws:PrincipalTag/<key>."""

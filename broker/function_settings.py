@@ -4,16 +4,19 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from fanq.broker.setting_types import Account, FilePath, Region, Url
 from fanq.core.arn import DEFAULT_ACCOUNT
 
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
-Url = Annotated[str, Meta(pattern=r"^https?://[^/?#\s]+\S*\Z")]
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z", examples=["send-invoice"])]
+Handler = Annotated[str, Meta(pattern=r"^[\w.]+:\w+\Z", examples=["module:function"])]
+VariableName = Annotated[str, Meta(pattern=r"^[^=\x00]+\Z", examples=["LOG_LEVEL"])]
+VariableValue = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
 Seconds = Annotated[int, Meta(ge=1, le=900, extra={"reader": "seconds"})]
 
 
 class Declared(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    account: Annotated[str, Meta(pattern=r"^[0-9]{12}\Z")] = DEFAULT_ACCOUNT
-    region: str | None = None
+    account: Account = DEFAULT_ACCOUNT
+    region: Region | None = None
     """None is the broker's region."""
     headers: dict[str, str] = {}
     """Sent with each HTTP request, such as a token by which the receiver knows the broker."""
@@ -22,11 +25,11 @@ class Declared(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class FunctionSettings(Declared, frozen=True, kw_only=True):
     url: Url | None = None
-    handler: Annotated[str, Meta(pattern=r"^[\w.]+:\w+\Z")] | None = None
+    handler: Handler | None = None
     """`module:function`, run in worker processes."""
-    path: Annotated[str, Meta(extra={"reader": "path"})] = "."
+    path: FilePath = "."
     """The folder that the handler's module is imported from."""
-    environment: dict[str, str] = {}
+    environment: dict[VariableName, VariableValue] = {}
     concurrency: Annotated[int, Meta(ge=1, le=1000)] | None = None
     """Invocations at once on each node."""
     policy: Annotated[str, Meta(extra={"reader": "json"})] | None = None

@@ -6,7 +6,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from fanq.broker.admin import Routes, context, server_of
-from fanq.broker.function_settings import FunctionSettings, Name, Url
+from fanq.broker.function_settings import FunctionSettings, Name
 from fanq.broker.node import Node
 from fanq.broker.services.controls import expectations
 from fanq.broker.services.controls.clock import ClockControl
@@ -17,6 +17,7 @@ from fanq.broker.services.controls.reset import reset
 from fanq.broker.services.controls.seen import Seen
 from fanq.broker.services.controls.wiring import WireRequest, Wiring, wire
 from fanq.broker.services.functions import Functions
+from fanq.broker.setting_types import Url
 from fanq.broker.settings import about
 from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.call import Call

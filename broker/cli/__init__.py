@@ -34,6 +34,8 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except (SetupError, ApiError) as error:
             raise click.ClickException(printable(str(error))) from None
+        except UnicodeEncodeError:
+            raise click.ClickException("An argument or a variable is not UTF-8 text.") from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -182,7 +182,8 @@ def _code_and_message(body: bytes) -> tuple[str, str]:
     try:
         if body.startswith(b"{"):
             error = json.loads(body)
-            return error.get("__type") or error.get("code", ""), error.get("message", "")
+            code = error.get("__type") or error.get("code", "")
+            return code, error.get("message") or error.get("Message", "")
         root = ElementTree.fromstring(body)
         return root.findtext(".//{*}Code", ""), root.findtext(".//{*}Message", "")
     except (ValueError, SyntaxError):

@@ -18,7 +18,9 @@ class Credentials(NamedTuple):
         for prefix in "FANQ", "AWS":
             if key_id := os.getenv(f"{prefix}_ACCESS_KEY_ID"):
                 secret = os.getenv(f"{prefix}_SECRET_ACCESS_KEY", "")
-                return cls(key_id, secret, os.getenv(f"{prefix}_SESSION_TOKEN"))
+                # A line ending from a .env file would get the header refused, and printed.
+                token = os.getenv(f"{prefix}_SESSION_TOKEN", "").strip()
+                return cls(key_id.strip(), secret, token or None)
         return None
 
 

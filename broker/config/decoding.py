@@ -67,7 +67,8 @@ def check_keys(table: Iterable[str], known: Iterable[str], place: Place) -> None
 
 def decode(value: Any, kind: Any, place: Place, *, strict: bool = True) -> Any:
     """Tables and lists are walked here, because msgspec's errors do not name a table's keys."""
-    inner, reader = _unwrap(kind)
+    inner, metas = _unwrap(kind)
+    reader = next((meta.extra.get("reader") for meta in metas if meta.extra), None)
     origin, arguments = get_origin(inner), get_args(inner)
     try:
         if value is None:
@@ -93,20 +94,22 @@ def decode(value: Any, kind: Any, place: Place, *, strict: bool = True) -> Any:
             raise ValueError(f"'{value}' is not allowed. {suggestion(value, map(str, arguments))}")
         return msgspec.convert(value, kind, strict=strict and not place.is_text)
     except (ValueError, msgspec.ValidationError) as error:
+        examples = [meta.examples[0] for meta in metas if meta.examples]
+        if examples and "matching regex" in str(error):
+            raise place.error(f'expected text such as "{examples[0]}".') from None
         raise place.error(_in_toml_words(str(error))) from None
 
 
 @cache
-def _unwrap(kind: Any) -> tuple[Any, str | None]:
-    """A type without its annotations and its `| None`, and the name of its reader."""
+def _unwrap(kind: Any) -> tuple[Any, tuple[Meta, ...]]:
+    """A type without its `| None` and its annotations, and those, outermost first."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is Annotated:
-        inner, reader = _unwrap(arguments[0])
-        extras = [meta.extra for meta in arguments[1:] if isinstance(meta, Meta) and meta.extra]
-        return inner, next((extra["reader"] for extra in extras if "reader" in extra), reader)
+        inner, metas = _unwrap(arguments[0])
+        return inner, (*(each for each in arguments[1:] if isinstance(each, Meta)), *metas)
     if origin in (Union, UnionType) and arguments[1:] == (NoneType,):
         return _unwrap(arguments[0])
-    return kind, None
+    return kind, ()
 
 
 @cache

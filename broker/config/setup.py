@@ -4,20 +4,17 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from fanq.broker.config.decoding import Place, suggestion
 from fanq.broker.node import Node
+from fanq.broker.setting_types import Account, Region
 from fanq.core.arn import DEFAULT_ACCOUNT, Arn
 from fanq.core.call import Call
 from fanq.core.errors import ApiError, SetupError
-
-Region: TypeAlias = Annotated[str, Meta(pattern=r"^[a-z0-9-]+\Z")]
-Account: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9]{12}\Z")]
-
 
 _SERVICES = {"queues": "sqs", "topics": "sns"}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, to_builtins
 
 Seconds = Annotated[int, Meta(extra={"reader": "seconds"})]
 """Written as `30`, `"30s"`, `"4d"`, `"1h30m"` or `"2 minutes"`."""
@@ -47,7 +47,8 @@ def read_json(value: Any) -> str:
         document = json.loads(value) if isinstance(value, str) else value
         if not isinstance(document, Mapping):
             raise ValueError("expected a table, or a JSON object in a string.")
-        return json.dumps(document, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+        plain = to_builtins(document)  # TOML has dates of its own
+        return json.dumps(plain, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
     except (json.JSONDecodeError, TypeError, RecursionError) as error:
         raise ValueError(f"not valid JSON: {error}.") from None
 

@@ -30,9 +30,13 @@ AFTER = ("queues",)
 
 
 async def apply(setup: Setup, declared: Declared, place: Place) -> None:
+    numbers: dict[tuple[str, str], int] = {}
     for number, trigger in enumerate(declared):
+        queue = str(setup.resolve(place.at(number, "queue"), "queues", trigger.queue))
+        if (first := numbers.setdefault((queue, trigger.function), number)) != number:
+            raise place.at(number).error(f"has the same queue and function as triggers[{first}].")
         try:
-            await _apply_trigger(setup, place.at(number), trigger)
+            await _apply_trigger(setup, place.at(number), queue, trigger)
         except Refused as refusal:
             if refusal.code != "ResourceConflictException":  # another node made it just now
                 raise
@@ -48,8 +52,9 @@ def declared_function(setup: Setup, place: Place, name: str) -> Arn:
     return Arn("lambda", function.region, function.settings.account, f"function:{name}")
 
 
-async def _apply_trigger(setup: Setup, place: Place, declared: TriggerDeclaration) -> None:
-    queue = str(setup.resolve(place.at("queue"), "queues", declared.queue))
+async def _apply_trigger(
+    setup: Setup, place: Place, queue: str, declared: TriggerDeclaration
+) -> None:
     function = declared_function(setup, place.at("function"), declared.function)
     reports = ["ReportBatchItemFailures"] if declared.report_batch_item_failures else []
     options = {

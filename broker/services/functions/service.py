@@ -1,6 +1,7 @@
 """The declared functions: finding one, and invoking it."""
 
 import asyncio
+import os
 
 from fanq.broker.function_settings import FunctionSettings
 from fanq.broker.node import Node
@@ -84,6 +85,8 @@ class Functions:
         return await host.run(payload)
 
     def _declare(self, name: str, settings: FunctionSettings) -> str:
+        if not os.path.exists(settings.path):  # or each message would fail its way to a dead letter
+            raise SetupError(f"The path of function {name} does not exist: {settings.path}")
         function = Function(name, settings.region or self.node.settings.region, settings)
         try:
             host = self._hosts[function.arn] = Host(self.node, function)

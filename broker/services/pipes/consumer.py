@@ -90,8 +90,9 @@ class PipeConsumer(Consumer):
         if _service(address) == "events":
             http = parameters.http_parameters or HttpParameters()
             return HttpEnd(self.node, address, template, self._pipe, http)
+        named = address if _service(address) else "this address"  # a URL may hold a password
         raise invalid(
-            f"fanq does not support {address}. An enrichment is a function, an API destination "
+            f"fanq does not support {named}. An enrichment is a function, an API destination "
             "or an HTTP URL. A target may also be a queue or a topic."
         )
 

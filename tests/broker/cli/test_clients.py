@@ -185,6 +185,8 @@ def test_env_does_not_repeat_keys_that_an_open_broker_has_no_need_of(cli, broker
         (["publish", "none", "m"], "Topic does not exist"),
         (["publish", "log.fifo", "m"], "MessageGroupId"),
         (["trace", "a/../b c"], "log"),
+        (["peek", "\udcff"], "not UTF-8"),
+        (["send", "jobs", "m", "-a", "a:Binary=%%"], "Blob"),
     ],
 )
 def test_a_refusal_is_one_helpful_line(cli, arguments, problem):
@@ -237,3 +239,7 @@ def test_tail_follows_several_nodes_at_once(start_broker, postgres_url, tmp_path
             tail.kill()
     assert {json.loads(line)["body"] for line in shown.splitlines()} == {one.url, other.url}
     assert tail.returncode == 0
+
+
+def test_a_line_ending_in_a_token_is_not_sent(cli):
+    assert cli("ls", env={"AWS_SESSION_TOKEN": "private\r\n"}).startswith("QUEUE")

@@ -9,7 +9,7 @@ from fanq.broker.config import Config
 from fanq.broker.config.rehearsal import rehearse
 from fanq.broker.config.values import read_seconds
 from fanq.core.errors import SetupError
-from tests.docs_pages import ROOT
+from tests.docs_pages import ROOT, blocks
 
 
 @pytest.fixture
@@ -70,6 +70,17 @@ WIRED = '[topics.t]\n[queues.q]\n[[subscriptions]]\ntopic = "t"\n'
             "[queues.dead]\n[queues.q]\ndead_letter = {queue = 'daed', max_receives = 1}",
             "q.dead_letter.queue: 'daed' is not declared under [queues]. Did you mean 'dead'?",
         ),
+        ("[functions.f]\nhandler = 'app.handler'", 'expected text such as "module:function".'),
+        ("[functions.f]\nurl = 'localhost:80'", 'f.url: expected text such as "http://'),
+        ("[functions.f]\nhandler = 'a:b'\nenvironment.'A=B' = ''", 'such as "LOG_LEVEL"'),
+        ("[functions.f]\nhandler = 'a:b'\nregion = 'US East'", 'such as "eu-west-1"'),
+        ("[queues.q]\naccount = '1111-2222-3333'", 'such as "111122223333"'),
+        (
+            "[queues.q]\n[functions.f]\nhandler = 'a:b'\n"
+            + "[[triggers]]\nqueue = 'q'\nfunction = 'f'\n" * 2,
+            "triggers[1]: has the same queue and function as triggers[0].",
+        ),
+        ("[queues.q]\n[pipes.p]\nsource = 'q'\ntarget.url = 'ftp://a:b@c'", "support this address"),
         ("[topics.t]\nsignature_version = 3", "topics.t.signature_version: "),
         ("[topics.'t.fifo']\narchive = 7", "whole number of days"),
         (WIRED, "subscriptions[0]: needs exactly one of"),
@@ -166,3 +177,26 @@ def test_a_password_on_the_command_line_draws_a_warning(store, warns, capsys):
     load_config({"config": None, "store": store})
     warning = capsys.readouterr().err
     assert ("FANQ_STORE" in warning, "hunter2" in warning) == (warns, False)
+
+
+def test_a_policy_may_hold_one_of_tomls_own_dates(file):
+    text = (
+        'queues.q.policy.Statement.Condition.DateLessThan."aws:CurrentTime" = 2030-01-01T00:00:00Z'
+    )
+    assert '"2030-01-01T00:00:00Z"' in Config.load(file(text)).declared["queues"]["q"].policy
+
+
+def test_a_function_whose_folder_is_missing_stops_the_start(file):
+    with pytest.raises(SetupError, match=r"function f does not exist: .*lambdas"):
+        rehearse(Config.load(file("[functions.f]\nhandler = 'a:b'\npath = 'lambdas'")))
+
+
+def test_the_security_guides_users_and_roles_work_as_written(file, start_broker, monkeypatch):
+    monkeypatch.setenv("ANN_SECRET", "secret of ann")
+    [text] = [text for language, _, text in blocks("security.md") if language == "toml"]
+    keys = {"aws_access_key_id": "ANN", "aws_secret_access_key": "secret of ann"}
+    sts = start_broker(file(text)).client("sts", **keys)
+    session = sts.assume_role(
+        RoleArn="arn:aws:iam::000000000000:role/reader", RoleSessionName="ann"
+    )
+    assert session["AssumedRoleUser"]["Arn"].endswith("/reader/ann")

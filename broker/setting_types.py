@@ -1,0 +1,13 @@
+"""Kinds of text that settings and declarations share. A refusal shows the first example."""
+
+from typing import Annotated, TypeAlias
+
+from msgspec import Meta
+
+Account: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9]{12}\Z", examples=["111122223333"])]
+Region: TypeAlias = Annotated[str, Meta(pattern=r"^[a-z0-9-]+\Z", examples=["eu-west-1"])]
+Url: TypeAlias = Annotated[
+    str, Meta(pattern=r"^https?://[^/?#\s]+\S*\Z", examples=["http://localhost:8080"])
+]
+FilePath: TypeAlias = Annotated[str, Meta(extra={"reader": "path"})]
+"""In a config file, relative to that file."""

@@ -53,7 +53,7 @@ class Backlog:
                 self._hide(slot)
             else:
                 slot.state = READY
-            self.order.add(slot, self.in_flight, now)
+        self.order.add(slots, self.in_flight, now)
 
     def take(self, count: int, visible_at: Millis, now: Millis) -> list[Slot]:
         """Put the next slots in flight. The caller counts the receive, or drops them."""

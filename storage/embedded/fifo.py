@@ -6,6 +6,7 @@ message that is not visible, then goes on to the next group. A freed group joins
 
 import heapq
 from collections import OrderedDict
+from collections.abc import Sequence
 
 from fanq.core.clock import Millis
 from fanq.queues.store import Counts
@@ -32,17 +33,18 @@ class FifoOrder:
     def has_visible(self) -> bool:
         return bool(self._free)
 
-    def add(self, slot: Slot, in_flight: int, now: Millis) -> None:
-        group = self._groups.get(slot.group)
-        if group is None:
-            group = self._groups[slot.group] = Group(name=slot.group)
-            if slot.state == READY:
-                self._free[group] = None
-        slot.group = group.name  # one string for the whole group
-        group.append(slot)
-        group.size += 1
-        if slot.state == IN_FLIGHT:
-            self._count_in_flight(group, +1)
+    def add(self, slots: Sequence[Slot], in_flight: int, now: Millis) -> None:
+        for slot in slots:
+            group = self._groups.get(slot.group)
+            if group is None:
+                group = self._groups[slot.group] = Group(name=slot.group)
+                if slot.state == READY:
+                    self._free[group] = None
+            slot.group = group.name  # one string for the whole group
+            group.append(slot)
+            group.size += 1
+            if slot.state == IN_FLIGHT:
+                self._count_in_flight(group, +1)
 
     def take(self, count: int, in_flight: int, now: Millis) -> list[Slot]:
         taken: list[Slot] = []

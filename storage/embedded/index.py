@@ -7,7 +7,7 @@ from fanq.storage.embedded.slot import Slot
 
 _CHUNK = 682
 """Just fills a dict's table."""
-_SHRINK_AT = (64, 4)
+_SHRINK_AT = frozenset({64, 4, 0})
 
 
 class Index:
@@ -22,7 +22,7 @@ class Index:
         self._starts = [0]
 
     def get(self, sequence: int) -> Slot | None:
-        return self._newest.get(sequence) or self._chunks[self._place(sequence)].get(sequence)
+        return self._chunks[bisect_right(self._starts, sequence) - 1].get(sequence)
 
     def add(self, slots: Sequence[Slot]) -> None:
         """Their sequences rise, from above all that are here."""
@@ -36,28 +36,27 @@ class Index:
         self.count += len(slots)
 
     def remove(self, slots: Sequence[Slot]) -> None:
+        chunk, place = self._newest, -1
         for slot in slots:
-            if self._newest.pop(slot.sequence, None):
-                continue
-            place = bisect_right(self._starts, slot.sequence) - 1
-            chunk = self._chunks[place]
-            del chunk[slot.sequence]
-            if not chunk:
-                del self._chunks[place], self._starts[place]
-            elif len(chunk) in _SHRINK_AT:  # a dict never gives room back by itself
-                self._chunks[place] = dict(chunk.items())
+            if not chunk.pop(slot.sequence, None):
+                place = bisect_right(self._starts, slot.sequence) - 1
+                chunk = self._chunks[place]
+                del chunk[slot.sequence]
+            if len(chunk) in _SHRINK_AT and chunk is not self._newest:
+                if chunk:  # a dict never gives room back by itself
+                    chunk = self._chunks[place] = dict(chunk.items())
+                else:
+                    del self._chunks[place], self._starts[place]
         self.count -= len(slots)
 
     def first(self) -> Slot | None:
         return next(iter(self._chunks[0].values()), None)
 
     def after(self, sequence: int) -> Iterator[Slot]:
-        for place in range(self._place(sequence), len(self._chunks)):
+        start = max(bisect_right(self._starts, sequence) - 1, 0)
+        for place in range(start, len(self._chunks)):
             yield from (slot for slot in self._chunks[place].values() if slot.sequence > sequence)
 
     def __reversed__(self) -> Iterator[Slot]:
         for chunk in reversed(self._chunks):
             yield from reversed(chunk.values())
-
-    def _place(self, sequence: int) -> int:
-        return (bisect_right(self._starts, sequence) or 1) - 1

@@ -5,6 +5,7 @@ group that `fairness` calls noisy is served only when no quiet message waits.
 """
 
 from collections import OrderedDict
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import islice
 
@@ -80,19 +81,20 @@ class StandardOrder:
     def has_visible(self) -> bool:
         return bool(self._turns) or any(line.visible for line in self._noisy)
 
-    def add(self, slot: Slot, in_flight: int, now: Millis) -> None:
-        if slot.group is None:
-            line = self._ungrouped
-        else:
-            line = self._groups.get(slot.group) or self._groups.setdefault(slot.group, Line())
-            line.members += 1
-            if slot.state == IN_FLIGHT:
-                self._weigh(line, +1, in_flight, now)
-        if slot.state == READY:
-            line.fresh.append(slot)
-            line.visible += 1
-            if line.visible == 1 and line not in self._noisy:
-                self._turns[line] = None
+    def add(self, slots: Sequence[Slot], in_flight: int, now: Millis) -> None:
+        for slot in slots:
+            if slot.group is None:
+                line = self._ungrouped
+            else:
+                line = self._groups.get(slot.group) or self._groups.setdefault(slot.group, Line())
+                line.members += 1
+                if slot.state == IN_FLIGHT:
+                    self._weigh(line, +1, in_flight, now)
+            if slot.state == READY:
+                line.fresh.append(slot)
+                line.visible += 1
+                if line.visible == 1 and line not in self._noisy:
+                    self._turns[line] = None
 
     def take(self, count: int, in_flight: int, now: Millis) -> list[Slot]:
         if not self._groups:

@@ -65,6 +65,7 @@ class Pump:
                 while len(running) >= self.concurrency or (running and self._is_laden()):
                     with jobs.parked():
                         await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                await self._keep_pace()
                 queue, batch = await self._next_batch(None)
                 task = jobs.spawn(self._hand_over(queue, batch))
                 running.add(task)
@@ -76,20 +77,40 @@ class Pump:
                 task.cancel()
 
     async def run_once(self, patience: Millis) -> bool:
-        """Hand over one batch, or return False if no message comes within `patience`."""
-        queue, batch = await self._next_batch(patience)
+        """Hand over one batch, or return False if no message comes within `patience`.
+
+        A cancellation waits for the batch in hand, so that it leaves nothing leased.
+        """
+        await self._keep_pace()
+        clock = self.node.clock
+        until = clock.now() + patience
+        while True:
+            step = asyncio.ensure_future(self._hand_over_visible())
+            try:
+                queue, batch = await asyncio.shield(step)
+            except asyncio.CancelledError:
+                await asyncio.gather(step, return_exceptions=True)
+                raise
+            if batch or clock.now() >= until:
+                return bool(batch)
+            await self._wait(queue, until)
+
+    async def _hand_over_visible(self) -> tuple[Queue, list[Entry]]:
+        queue, batch = await self._next_batch(self.node.clock.now())
         if batch:
             await self.handle(queue, batch)
-        return bool(batch)
+        return queue, batch
 
     def _is_laden(self) -> bool:
         return self._held_bytes >= _HELD_BYTES
 
-    async def _next_batch(self, patience: Millis | None) -> tuple[Queue, list[Entry]]:
-        clock = self.node.clock
-        if self._next_batch_at > clock.now():
+    async def _keep_pace(self) -> None:
+        if self._next_batch_at > self.node.clock.now():
             await self.node.jobs.sleep_until(math.ceil(self._next_batch_at))
-        queue, batch = await self._gather(None if patience is None else clock.now() + patience)
+
+    async def _next_batch(self, closes_at: Millis | None) -> tuple[Queue, list[Entry]]:
+        clock = self.node.clock
+        queue, batch = await self._gather(closes_at)
         if self.per_second and batch:
             # Lateness of up to one interval is made up, so that the average holds.
             interval = len(batch) * SECOND / self.per_second

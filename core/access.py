@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 import structlog
 
+from fanq.core.arn import Arn
 from fanq.core.call import Call, Peer
 from fanq.core.caller import Caller, Identity, root_arn
 from fanq.core.clock import SECOND, Clock
@@ -109,7 +110,7 @@ def decide(
     if call.caller.unrestricted and call.caller.account == owner:
         return Decision(True, None, "as the account's administrator")
 
-    context = _context(call, identity, owner, keys)
+    context = _context(call, identity, resource, owner, keys)
     timed = depends_on_time(identity, policy)
     if timed:
         if identity.clock is None:
@@ -132,12 +133,14 @@ def depends_on_time(identity: Identity, policy: Policy | None) -> bool:
 
 
 def _context(
-    call: Call, identity: Identity, owner: str, keys: Keys | None
+    call: Call, identity: Identity, resource: str, owner: str, keys: Keys | None
 ) -> dict[str, str | tuple[str, ...]]:
+    # One port serves every region, where AWS would have to be called in the resource's.
+    arn = Arn.parse(resource)
     context: dict[str, str | tuple[str, ...]] = {
         **identity.keys,
         "aws:securetransport": "true" if call.peer.secure else "false",
-        "aws:requestedregion": call.region,
+        "aws:requestedregion": (arn and arn.region) or call.region,
         "aws:resourceaccount": owner,
     }
     if call.peer.vpc_endpoint:

@@ -131,3 +131,18 @@ def test_a_forged_handle_or_one_from_another_queue_deletes_nothing(start_broker)
     for queue in queues:
         counts = sqs.get_queue_attributes(**queue, AttributeNames=["All"])["Attributes"]
         assert counts["ApproximateNumberOfMessagesNotVisible"] == "1"
+
+
+def test_a_denied_region_is_not_reached_by_naming_its_resource_from_another(start_broker):
+    abroad = {"StringNotEquals": {"aws:RequestedRegion": "us-east-1"}}
+    broker = start_broker(
+        **users(ann=[statement("*"), statement("*", effect="Deny", Condition=abroad)]),
+        functions={"far": {"handler": "builtins:max", "region": "eu-west-1"}},
+    )
+    broker.client("sqs", region="eu-west-1").create_queue(QueueName="far")
+    sqs, functions = (client_of(broker, "ann", service) for service in ("sqs", "lambda"))
+    sqs.send_message(QueueUrl=sqs.create_queue(QueueName="near")["QueueUrl"], MessageBody="m")
+    for url in f"arn:aws:sqs:eu-west-1:{HOME}:far", f"{broker.url}/queue/eu-west-1/{HOME}/far":
+        assert refused(sqs.receive_message, QueueUrl=url)["Code"] == "AccessDenied"
+    function = f"arn:aws:lambda:eu-west-1:{HOME}:function:far"
+    assert refused(functions.invoke, FunctionName=function)["Code"] == "AccessDeniedException"

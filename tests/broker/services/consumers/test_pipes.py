@@ -193,3 +193,26 @@ def test_a_pipe_reads_and_writes_queues_that_have_a_kms_key(scene):
     scene.send(source, "sealed")
     scene.pipe(source, target, template=BODY)
     assert scene.bodies(target) == ["sealed"]
+
+
+@pytest.mark.every_store
+def test_a_target_queues_delay_holds_for_what_a_pipe_sends(scene):
+    source, target = scene.queue("source"), scene.queue("target", DelaySeconds="20")
+    scene.pipe(source, target, template="<$.body>")
+    scene.send(source, "a")
+    assert (scene.bodies(target), scene.count(source)) == ([], 0)
+    scene.retry()
+    assert scene.bodies(target) == ["a"]
+
+
+def test_a_message_waits_in_its_source_while_the_targets_key_is_disabled(scene):
+    kms = scene.broker.client("kms")
+    key = kms.create_key()["KeyMetadata"]["Arn"]
+    source, target = scene.queue("source"), scene.queue("target", KmsMasterKeyId=key)
+    scene.pipe(source, target, template="<$.body>")
+    kms.disable_key(KeyId=key)
+    scene.send(source, "a")
+    assert (scene.count(source), scene.count(target)) == (1, 0)
+    kms.enable_key(KeyId=key)
+    scene.retry()
+    assert scene.bodies(target) == ["a"]

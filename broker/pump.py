@@ -24,8 +24,8 @@ log = structlog.get_logger()
 
 _HELD_BYTES = 64 * 2**20
 """With this much in hand, a pump takes no more, whatever its concurrency."""
-_LARGE_BATCH_BYTES = 2**20
-_SMALL_MESSAGE_BYTES = 4096
+_LEASE_BYTES = 2**20
+"""About as much as is leased in one turn of the loop, since more would stall it."""
 
 
 @dataclass(kw_only=True)
@@ -53,6 +53,8 @@ class Pump:
     """Whether batches that are being handled outlive a cancelled `run`."""
     _next_batch_at: float = field(default=0, init=False)
     _held_bytes: int = field(default=0, init=False)
+    _lease_count: int = field(default=10, init=False)
+    """As many as make a lease of a safe size, to judge by the batch so far or the last one."""
     _stopped: bool = field(default=False, init=False)
 
     async def run(self) -> None:
@@ -132,9 +134,7 @@ class Pump:
             except ApiError:
                 await self.node.store.lease(queue, 0, 0, None)  # pass on the wake-up
                 raise
-            # Leases are small enough that a batch of large messages stays near `batch_bytes`.
-            most = 100 if size < len(batch) * _SMALL_MESSAGE_BYTES else 10
-            count = min(self.batch_size - len(batch), most)
+            count = min(self.batch_size - len(batch), self._lease_count)
             entries = await self.node.sqs.lease(
                 self.call, queue, count, self.visibility, dead_letters=self.dead_letters
             )
@@ -144,6 +144,8 @@ class Pump:
                 sequences.add(entry.sequence)
                 batch.append(entry)
                 size += entry.message.size
+            if entries:
+                self._lease_count = min(_LEASE_BYTES * len(batch) // (size + 1) + 1, 100)
             if len(batch) >= self.batch_size or size >= self.batch_bytes:
                 return queue, batch
             if len(batch) % 500 < len(entries):
@@ -182,8 +184,9 @@ class Pump:
                     await self.handle(queue, batch)
                 finally:
                     self._held_bytes -= size
-                is_full = len(batch) == self.batch_size and size < _LARGE_BATCH_BYTES
-                if not is_full or self.window or self.per_second:
+                if len(batch) < self.batch_size or self.window or self.per_second:
+                    return
+                if self._held_bytes + size >= _LEASE_BYTES:
                     return
                 await asyncio.sleep(0)
                 if self._stopped:

@@ -9,7 +9,7 @@ from bench.dialects import Shape
 from bench.process import Server
 from bench.scenes import BATCH, FIFO, queue_route, steady_rates, visible
 from bench.traffic import Traffic
-from bench.trial import RATE, Figures, Trial
+from bench.trial import CPU_RATE, RATE, Figures, Trial
 from bench.workloads import EVERY_STORE, Target, workload
 
 KEEPS_RATE = Target(">=", 0.8, "of shallow rate", on=EVERY_STORE)
@@ -49,6 +49,7 @@ async def shallow_then_deep(trial: Trial, shape: Shape) -> Figures:
         await check_count(server, traffic)
     return deep | {
         "of shallow rate": deep[RATE] / shallow[RATE],
+        "the same by cpu": deep[CPU_RATE] / shallow[CPU_RATE],
         "receive µs": deep_receive,
         "receive, times depth 10": deep_receive / shallow_receive,
     }
@@ -76,6 +77,7 @@ async def backlog(trial: Trial) -> Figures:
         await traffic.drain(at_most=trial.scaled(50_000))
         return deep | {
             "of shallow rate": deep[RATE] / shallow[RATE],
+            "the same by cpu": deep[CPU_RATE] / shallow[CPU_RATE],
             "resident MB": max(resident_mb, server.resident_mb()),
             "stored MB": server.stored_mb(),
             "restart s": server.start_seconds,

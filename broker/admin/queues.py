@@ -1,25 +1,31 @@
 """The list of queues and their counts. `{queue}` is a name or an ARN."""
 
 import asyncio
+import re
+from collections.abc import AsyncIterator, Sequence
 from typing import Annotated
 
 from aiohttp import web
 from msgspec import Meta, Struct
 
 from fanq.broker.admin import Routes, context
+from fanq.broker.admin.visibility import in_turns, sees_queue
 from fanq.broker.auth import is_open
 from fanq.broker.node import Node
-from fanq.core import access
 from fanq.core.call import Call
 from fanq.core.clock import SECOND
 from fanq.core.errors import ApiError
 from fanq.core.paging import page
+from fanq.core.policy import PolicyError
+from fanq.core.policy.editing import with_topic_grant
 from fanq.queues import errors
 from fanq.queues.queue import Queue
 
 routes = Routes()
 
-_CHECKS_PER_TURN = 250
+_TOPIC_ARN = re.compile(r"arn:aws:sns:[a-z0-9-]{1,40}:[0-9]{12}:[A-Za-z0-9_.-]{1,256}")
+_COUNTED_TOGETHER = 16
+"""A count waits for the commit under way, so one at a time would take a commit for each queue."""
 
 
 class Identity(Struct):
@@ -58,6 +64,12 @@ class QueuePage(Struct):
     """Pass this as `after` for more."""
 
 
+class Grant(Struct):
+    policy: str
+    needed: bool
+    """False if the policy already has a grant for the topic."""
+
+
 @routes.get("/_fanq/identity")
 async def identity(request: web.Request) -> Identity:
     """Who the caller is, and the region in which declared resources live."""
@@ -72,32 +84,19 @@ async def list_queues(request: web.Request, query: QueueQuery) -> QueuePage:
     """The queues, in every region, whose attributes the caller may read."""
     node, call = context(request)
     await node.store.refresh_catalog()
-    queues = {
-        arn: queue
-        for arn, queue in node.catalog.all(Queue).items()
-        if not queue.hidden
-        and queue.name.startswith(query.prefix)
-        and query.region in (None, queue.region)
-    }
     # A token names the last queue of its page, so pages are cut from what the caller may see.
-    allowed = []
-    for number, queue in enumerate(queues.values(), 1):
-        if _may_count(call, queue):
-            allowed.append(queue.arn)
-        if number % _CHECKS_PER_TURN == 0:
-            await asyncio.sleep(0)
+    queues = {
+        queue.arn: queue
+        async for queue in in_turns(node.catalog.all(Queue).values())
+        if queue.name.startswith(query.prefix)
+        and query.region in (None, queue.region)
+        and sees_queue(call, queue)
+    }
     arns, token = page(
-        allowed, query.after, query.limit, lambda: errors.invalid_parameter("Invalid `after`.")
+        queues, query.after, query.limit, lambda: errors.invalid_parameter("Invalid `after`.")
     )
-    summaries = []
-    for arn in arns:
-        try:
-            summaries.append(await _summary(node, call, queues[arn]))
-        except ApiError as error:
-            if error.code != errors.NO_SUCH_QUEUE:  # deleted meanwhile
-                raise
-        await asyncio.sleep(0)
-    return QueuePage(summaries, token)
+    listed = [queues[arn] for arn in arns]
+    return QueuePage([summary async for _, summary in summaries(node, call, listed)], token)
 
 
 @routes.get("/_fanq/queues/{queue}")
@@ -107,16 +106,38 @@ async def describe_queue(request: web.Request) -> QueueSummary:
     return await _summary(node, call, queue)
 
 
+@routes.get("/_fanq/queues/{queue}/grants/{topic}")
+async def propose_grant(request: web.Request) -> Grant:
+    """The queue's policy as it would be with a statement that lets a topic send. Nothing is set."""
+    _, _, queue = await find_queue(request, "GetQueueAttributes")
+    topic = request.match_info["topic"]
+    if not _TOPIC_ARN.fullmatch(topic):
+        raise errors.invalid_parameter("That is not the ARN of a topic.")
+    try:
+        policy = with_topic_grant(queue.policy, queue.arn, topic)
+    except PolicyError as error:
+        raise errors.invalid_parameter(f"The policy cannot take the statement: {error}") from None
+    return Grant(policy, needed=policy != queue.policy)
+
+
 async def find_queue(request: web.Request, action: str) -> tuple[Node, Call, Queue]:
     node, call = context(request)
     return node, call, await node.sqs.directory.find(call, request.match_info["queue"], action)
 
 
-def _may_count(call: Call, queue: Queue) -> bool:
-    if call.caller.unrestricted and call.caller.account == queue.account:
-        return True
-    action = "sqs:GetQueueAttributes"
-    return access.decide(call, action, queue.arn, queue.account, queue.access_policy, None).allowed
+async def summaries(
+    node: Node, call: Call, queues: Sequence[Queue]
+) -> AsyncIterator[tuple[Queue, QueueSummary]]:
+    """Leaves out the queues that are deleted meanwhile."""
+    for start in range(0, len(queues), _COUNTED_TOGETHER):
+        some = queues[start : start + _COUNTED_TOGETHER]
+        counting = (_summary(node, call, queue) for queue in some)
+        results = await asyncio.gather(*counting, return_exceptions=True)
+        for queue, result in zip(some, results, strict=True):
+            if isinstance(result, QueueSummary):
+                yield queue, result
+            elif not (isinstance(result, ApiError) and result.code == errors.NO_SUCH_QUEUE):
+                raise result
 
 
 async def _summary(node: Node, call: Call, queue: Queue) -> QueueSummary:

@@ -1,0 +1,61 @@
+"""The console's files. They hold no data, so they are served without credentials."""
+
+from functools import cache
+from pathlib import Path
+
+from aiohttp import web
+
+from fanq.broker.admin import Routes, public
+from fanq.core.errors import ApiError
+
+routes = Routes()
+
+_FOLDER = Path(__file__).parents[1] / "console"
+_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+# With Trusted Types required and no policy allowed, the browser refuses to make markup of text.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+
+
+@routes.get("/_fanq/")
+@public
+async def console_page(request: web.Request) -> web.FileResponse:
+    """The web console."""
+    return _file("index.html")
+
+
+@routes.get("/_fanq/console/{file:.+}")
+@public
+async def console_file(request: web.Request) -> web.FileResponse:
+    """A script, style sheet or picture of the web console."""
+    return _file(request.match_info["file"])
+
+
+def _file(name: str) -> web.FileResponse:
+    path = _files().get(name)
+    if path is None:
+        raise ApiError("NotFound", "The console has no such file.", 404)
+    kind = {"Content-Type": f"{_TYPES[path.suffix]}; charset=utf-8"}
+    return web.FileResponse(path, headers=_HEADERS | kind)
+
+
+@cache
+def _files() -> dict[str, Path]:
+    """A request picks from this list, so it never spells a path on disk."""
+    paths = (path for path in _FOLDER.rglob("*") if path.suffix in _TYPES)
+    return {path.relative_to(_FOLDER).as_posix(): path for path in paths}

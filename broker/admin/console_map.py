@@ -1,0 +1,224 @@
+"""All that the console's map draws, in one request.
+
+Totals are this node's and only grow, so a reader makes rates of two readings from the same `node`.
+"""
+
+from collections import Counter
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from aiohttp import web
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from fanq.broker.admin import Routes, context
+from fanq.broker.admin.queues import QueueSummary, summaries
+from fanq.broker.admin.visibility import in_turns, may, sees_queue, sees_subscriptions, sees_topic
+from fanq.broker.auth import is_open
+from fanq.broker.node import Node
+from fanq.broker.services.consumers.supervisor import Supervisor
+from fanq.broker.services.functions.trigger import Trigger
+from fanq.broker.services.pipes import Pipe
+from fanq.core.call import Call
+from fanq.core.clock import MINUTE, Millis
+from fanq.core.ids import new_uuid
+from fanq.queues.queue import Queue
+from fanq.queues.service import Tally
+from fanq.topics import trace
+from fanq.topics.service import Sns
+from fanq.topics.subscription import Subscription
+from fanq.topics.tallies import SubscriptionTally, TopicTally
+from fanq.topics.topic import Topic
+
+routes = Routes()
+
+_FAILURE_SHOWN_FOR = 5 * MINUTE
+_node_ids: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
+
+
+class MappedQueue(QueueSummary):
+    max_receives: int | None
+    sent: int
+    deleted: int
+
+
+class MappedTopic(Struct):
+    arn: str
+    name: str
+    fifo: bool
+    published: int
+
+
+class MappedSubscription(Struct):
+    arn: str
+    topic_arn: str
+    protocol: str
+    endpoint: str
+    raw: bool
+    has_filter: bool
+    dead_letter_arn: str | None
+    problem: trace.Problem | None
+    delivered: int
+    failed: int
+    dead_lettered: int
+
+
+class MappedConsumer(Struct):
+    """A trigger or a pipe."""
+
+    arn: str
+    name: str
+    kind: Literal["trigger", "pipe"]
+    source_arn: str
+    enrichment: str | None
+    target: str
+    enabled: bool
+    has_filter: bool
+    problem: trace.Problem | None
+    received: int
+    filtered: int
+    delivered: int
+    failed: int
+
+
+class Map(Struct):
+    node: str
+    now: Millis
+    queues: list[MappedQueue]
+    topics: list[MappedTopic]
+    subscriptions: list[MappedSubscription]
+    consumers: list[MappedConsumer]
+
+
+class Scope(Struct):
+    account: str
+    region: str
+    resources: int
+
+
+class Scopes(Struct):
+    scopes: list[Scope]
+
+
+@routes.get("/_fanq/map")
+async def read_map(request: web.Request) -> Map:
+    """What the caller may see in its account and region, with depths, totals and problems."""
+    node, call = context(request)
+    await node.store.refresh_catalog()
+    queues, topics = await _queues(node, call), await _topics(node, call)
+    subscriptions = await _subscriptions(node, call, {each.arn for each in (*queues, *topics)})
+    consumers = await _consumers(node, call)
+    node_id = _node_ids.setdefault(node, new_uuid())
+    return Map(node_id, node.clock.now(), queues, topics, subscriptions, consumers)
+
+
+@routes.get("/_fanq/scopes")
+async def list_scopes(request: web.Request) -> Scopes:
+    """The accounts and regions in which the caller can find queues or topics."""
+    node, call = context(request)
+    await node.store.refresh_catalog()
+    # With no access keys, anyone may be the administrator of any account.
+    anyone, account = is_open(node.settings), call.caller.account
+    found: Counter[tuple[str, str]] = Counter()
+    async for queue in in_turns(node.catalog.all(Queue).values()):
+        if not queue.hidden and (anyone or (queue.account == account and sees_queue(call, queue))):
+            found[queue.account, queue.region] += 1
+    async for topic in in_turns(node.catalog.all(Topic).values()):
+        if anyone or (topic.account == account and sees_topic(call, topic)):
+            found[topic.account, topic.region] += 1
+    return Scopes([Scope(*scope, count) for scope, count in sorted(found.items())])
+
+
+def _is_here(call: Call, resource: Queue | Topic | Trigger | Pipe) -> bool:
+    return resource.region == call.region and resource.account == call.caller.account
+
+
+async def _queues(node: Node, call: Call) -> list[MappedQueue]:
+    queues = [
+        queue
+        async for queue in in_turns(node.catalog.all(Queue).values())
+        if _is_here(call, queue) and sees_queue(call, queue)
+    ]
+    mapped = []
+    async for queue, summary in summaries(node, call, queues):
+        tally = node.sqs.tallies.get(queue.arn) or Tally()
+        max_receives = queue.redrive.max_receive_count if queue.redrive else None
+        mapped.append(MappedQueue(*astuple(summary), max_receives, tally.sent, tally.deleted))
+    return mapped
+
+
+async def _topics(node: Node, call: Call) -> list[MappedTopic]:
+    tallies, unused = node.service(Sns).ledger.topics, TopicTally()
+    return [
+        MappedTopic(topic.arn, topic.name, topic.fifo, tallies.get(topic.arn, unused).published)
+        async for topic in in_turns(node.catalog.all(Topic).values())
+        if _is_here(call, topic) and sees_topic(call, topic)
+    ]
+
+
+async def _subscriptions(node: Node, call: Call, shown: set[str]) -> list[MappedSubscription]:
+    """Those that leave a topic or enter a queue of `shown`."""
+    sns, mapped = node.service(Sns), []
+    allowed: dict[str, bool] = {}
+    async for each in in_turns(node.catalog.all(Subscription).values()):
+        topic = sns.directory.topics.get(each.topic_arn)
+        enters = each.protocol == "sqs" and each.endpoint in shown
+        if topic is None or each.state == "cancelled" or not (enters or topic.arn in shown):
+            continue
+        if topic.arn not in allowed:
+            allowed[topic.arn] = sees_subscriptions(call, topic)
+        if allowed[topic.arn]:
+            mapped.append(_subscription(sns, each))
+    return mapped
+
+
+def _subscription(sns: Sns, subscription: Subscription) -> MappedSubscription:
+    tally = sns.ledger.subscriptions.get(subscription.arn) or SubscriptionTally()
+    return MappedSubscription(
+        arn=subscription.arn,
+        topic_arn=subscription.topic_arn,
+        protocol=subscription.protocol,
+        endpoint=subscription.shown_endpoint,
+        raw=subscription.raw,
+        has_filter=subscription.pattern is not None,
+        dead_letter_arn=subscription.dead_letter_arn,
+        problem=trace.problem(sns, subscription),
+        delivered=tally.delivered,
+        failed=tally.failed,
+        dead_lettered=tally.dead_lettered,
+    )
+
+
+async def _consumers(node: Node, call: Call) -> list[MappedConsumer]:
+    definitions: list[Trigger | Pipe] = [
+        *node.catalog.all(Trigger).values(),
+        *node.catalog.all(Pipe).values(),
+    ]
+    mapped = []
+    async for each in in_turns(definitions):
+        action = "pipes:DescribePipe" if isinstance(each, Pipe) else "lambda:GetEventSourceMapping"
+        if _is_here(call, each) and may(call, action, each.key, each.account):
+            mapped.append(_consumer(node, each))
+    return mapped
+
+
+def _consumer(node: Node, definition: Trigger | Pipe) -> MappedConsumer:
+    activity, problem = node.service(Supervisor).activity(definition), None
+    is_recent = node.clock.now() - activity.last_error_at < _FAILURE_SHOWN_FOR
+    if activity.last_error and definition.enabled and (activity.paused or is_recent):
+        problem = trace.Problem("failed", activity.last_error)
+    return MappedConsumer(
+        arn=definition.key,
+        name=definition.name,
+        kind="pipe" if isinstance(definition, Pipe) else "trigger",
+        source_arn=definition.source_arn,
+        enrichment=definition.enrichment if isinstance(definition, Pipe) else None,
+        target=definition.target if isinstance(definition, Pipe) else definition.function_arn,
+        enabled=definition.enabled,
+        has_filter=bool(definition.filters),
+        problem=problem,
+        received=activity.received,
+        filtered=activity.filtered,
+        delivered=activity.delivered,
+        failed=activity.failed,
+    )

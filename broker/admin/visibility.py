@@ -1,0 +1,57 @@
+"""What a listing may show its caller. Leaving something out is no refusal, so it is not logged."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import TypeVar
+
+from fanq.core import access
+from fanq.core.call import Call
+from fanq.core.policy import Policy
+from fanq.queues.queue import Queue
+from fanq.topics.topic import Topic
+
+T = TypeVar("T")
+
+_CHECKS_PER_TURN = 100
+
+
+async def in_turns(items: Iterable[T]) -> AsyncIterator[T]:
+    """The items as they are now, with other clients served in between."""
+    for number, item in enumerate(list(items), 1):
+        yield item
+        if number % _CHECKS_PER_TURN == 0:
+            await asyncio.sleep(0)
+
+
+def may(
+    call: Call,
+    action: str,
+    arn: str,
+    owner: str,
+    policy: Policy | None = None,
+    tags: Mapping[str, str] | None = None,
+) -> bool:
+    if call.caller.unrestricted and call.caller.account == owner:
+        return True
+    keys = {f"aws:ResourceTag/{key}": value for key, value in tags.items()} if tags else None
+    return access.decide(call, action, arn, owner, policy, keys).allowed
+
+
+def sees_queue(call: Call, queue: Queue) -> bool:
+    action = "sqs:GetQueueAttributes"
+    return not queue.hidden and may(
+        call, action, queue.arn, queue.account, queue.access_policy, queue.tags
+    )
+
+
+def sees_topic(call: Call, topic: Topic) -> bool:
+    action = "sns:GetTopicAttributes"
+    return may(call, action, topic.arn, topic.account, topic.access_policy, topic.tags)
+
+
+def sees_subscriptions(call: Call, topic: Topic) -> bool:
+    """Those that the caller's account is a party to, as the topic's owner or as a subscriber."""
+    return all(
+        may(call, action, topic.arn, call.caller.account, topic.access_policy, topic.tags)
+        for action in ("sns:ListSubscriptionsByTopic", "sns:GetSubscriptionAttributes")
+    )

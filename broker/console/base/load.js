@@ -1,0 +1,67 @@
+// Loading, polling and acting.
+
+import { store } from "./store.js";
+import { useEffect, useState } from "./view.js";
+
+// After a slow answer the pause is longer, so that a large or busy broker is asked less often.
+// bench/workloads/console.py polls by the same numbers.
+export const POLL_MS = 2000;
+const PAUSE_PER_ANSWER_MS = 50;
+const LONGEST_PAUSE_MS = 15_000;
+
+const changes = store(0);
+
+/** Makes every view load again. */
+export const refresh = () => changes.set(changes.get() + 1);
+
+/** `{data, error}` of `load()`, which runs again when `inputs` change, on `refresh()`, and `every`
+ * so many milliseconds while the tab is in view and `unless()` is false. Data outlives a passing error. */
+export function useLoad(load, inputs, { every, unless } = {}) {
+  const subject = JSON.stringify(inputs);
+  const [result, setResult] = useState({});
+  useEffect(() => {
+    let timer;
+    let isWanted = true;
+    async function run() {
+      const began = performance.now();
+      let pause = every;
+      try {
+        const data = await load();
+        if (isWanted) setResult({ subject, data });
+        const rest = (performance.now() - began) * PAUSE_PER_ANSWER_MS;
+        pause = Math.max(every, Math.min(rest, LONGEST_PAUSE_MS));
+      } catch (error) {
+        const keeps = (last) => last.subject === subject && error.isPassing;
+        if (isWanted) setResult((last) => ({ ...(keeps(last) && last), subject, error }));
+      }
+      if (isWanted && every) timer = setTimeout(poll, pause);
+    }
+    function poll() {
+      if (document.hidden || unless?.()) timer = setTimeout(poll, every);
+      else run();
+    }
+    run();
+    return () => {
+      isWanted = false;
+      clearTimeout(timer);
+    };
+  }, [subject, every, changes.use()]);
+  return result.subject === subject ? result : {};
+}
+
+/** `[run, {busy, error}]` for something that changes the broker. */
+export function useAction(action) {
+  const [state, setState] = useState({});
+  async function run(...values) {
+    if (state.busy) return;
+    setState({ busy: true });
+    try {
+      await action(...values);
+      setState({});
+    } catch (error) {
+      setState({ error });
+    }
+    refresh();
+  }
+  return [run, state];
+}

@@ -1,0 +1,105 @@
+// The panel beside the map, about the selected node or edge.
+
+import { count, endpointName, plural, rate } from "../base/format.js";
+import { link } from "../base/router.js";
+import { html, useLayoutEffect, useRef } from "../base/view.js";
+import { depths } from "../queues/page.js";
+import { SendMessage } from "../queues/send.js";
+import { Health, Reason } from "../topics/health.js";
+import { Publish } from "../topics/publish.js";
+import { open } from "../ui/dialogs.js";
+import { Emblem, Icon } from "../ui/icons.js";
+import { Button, Facts, Figures, IconButton, Resource } from "../ui/parts.js";
+import { KIND_NAMES } from "./flow.js";
+
+const ABOUT = {
+  queue: ["Queue", Queue],
+  topic: ["Topic", Topic],
+  pipe: ["Pipe", Consumer],
+  "pipe-source": ["Pipe", Consumer],
+  "pipe-target": ["Pipe", Consumer],
+  trigger: ["Trigger", Consumer],
+  subscription: ["Subscription", Subscription],
+  undelivered: ["Dead letters of a subscription", Subscription],
+  "dead-letters": ["Dead letters", DeadLetters],
+};
+
+export function Inspector({ of: chosen, onClose }) {
+  const panel = useRef(null);
+  useLayoutEffect(() => panel.current.focus({ preventScroll: true }), []);
+  const isEdge = Boolean(chosen.from);
+  const [kind, View] = (chosen.subject && ABOUT[chosen.kind]) || [KIND_NAMES[chosen.kind], Endpoint];
+  return html`<aside class="inspector stack" aria-label="Details" tabindex="-1" ref=${panel}>
+    <header>
+      <${Emblem} kind=${(chosen.to ?? chosen).emblem} />
+      <div class="grows">
+        <small>${kind}</small>
+        <h2>${isEdge ? `${chosen.from.name} → ${chosen.to.name}` : chosen.name}</h2>
+      </div>
+      <${IconButton} icon="close" label="Close details" onClick=${onClose} />
+    </header>
+    <${View} subject=${chosen.subject} node=${chosen} />
+    ${!isEdge && html`<div><a class="button" href=${link("map", chosen.id)}><${Icon} name="focus" />Focus on this</a></div>`}
+  </aside>`;
+}
+
+function Queue({ subject: queue }) {
+  return html`
+    <${Figures} of=${depths(queue)} />
+    <div class="row">
+      <a class="button primary" href=${link("queues", queue.name)}>Open queue</a>
+      <${Button} icon="send" onClick=${() => open(SendMessage, { queue })}>Send message<//>
+    </div>
+  `;
+}
+
+function Topic({ subject: topic, node }) {
+  const subscriptions = node.edges.filter((edge) => edge.kind === "subscription");
+  return html`
+    <${Figures} of=${[["Published", rate(topic.rates.published)], ["Subscriptions", count(subscriptions.length)]]} />
+    <div class="row">
+      <a class="button primary" href=${link("topics", topic.name)}>Open topic</a>
+      <${Button} icon="send" onClick=${() => open(Publish, { topic })}>Publish<//>
+    </div>
+  `;
+}
+
+function Subscription({ subject }) {
+  return html`
+    <${Health} subscription=${subject} />
+    <div><a class="button" href=${link("subscriptions", subject.arn)}>Open subscription</a></div>
+  `;
+}
+
+function DeadLetters({ subject: queue }) {
+  return html`<p>
+    A message of <${Resource} arn=${queue.arn} /> that is not deleted within ${plural(queue.max_receives, "receive")}${" "}
+    moves to <${Resource} arn=${queue.dead_letter_arn} />.
+  </p>`;
+}
+
+function Consumer({ subject }) {
+  const totals = [
+    ["Received", count(subject.received)],
+    ["Filtered out", count(subject.filtered)],
+    ["Delivered", count(subject.delivered)],
+    ["Failed", count(subject.failed)],
+  ];
+  const facts = [
+    ["State", subject.enabled ? "Running" : "Stopped"],
+    ["Source", html`<${Resource} arn=${subject.source_arn} />`],
+    ["Enrichment", subject.enrichment && endpointName(subject.enrichment)],
+    ["Target", html`<${Resource} arn=${subject.target} />`],
+  ];
+  return html`
+    <${Reason} problem=${subject.problem} />
+    <${Figures} of=${totals} />
+    <small>Messages since this broker started.</small>
+    <${Facts} of=${facts} />
+  `;
+}
+
+function Endpoint({ node }) {
+  const problem = node.edges.find((edge) => edge.problem)?.problem;
+  return html`<${Reason} problem=${problem} /><${Facts} of=${[["Address", html`<code>${node.id}</code>`]]} />`;
+}

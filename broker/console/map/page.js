@@ -1,0 +1,88 @@
+// The live map. An ARN in the address is its focus.
+
+import { count, plural } from "../base/format.js";
+import { go } from "../base/router.js";
+import { html, useLayoutEffect, useMemo, useRef, useState } from "../base/view.js";
+import { Welcome } from "../shell/welcome.js";
+import { Search } from "../ui/fields.js";
+import { Button, Empty, Page } from "../ui/parts.js";
+import { Canvas } from "./canvas.js";
+import { Flow, Node } from "./flow.js";
+import { chosenNodes, flowsOf, graphOf, lineage } from "./graph.js";
+import { Inspector } from "./inspector.js";
+
+const FLOWS_AT_A_TIME = 60;
+const LONERS_AT_A_TIME = 600;
+
+export function MapPage({ name: focusId, reading }) {
+  const [search, setSearch] = useState("");
+  const [wantsProblems, setWantsProblems] = useState(false);
+  const [pages, setPages] = useState(1);
+  const graph = useMemo(() => graphOf(reading), [reading]);
+  const selection = useSelection(graph);
+  if (!graph.nodes.size) return html`<${Page} title="Map"><${Welcome} /><//>`;
+
+  const focus = graph.nodes.get(focusId);
+  const problems = graph.edges.filter((edge) => edge.problem).length;
+  const onlyProblems = wantsProblems && problems > 0;
+  const { flows, loners } = flowsOf(chosenNodes(graph, { focus, search, onlyProblems }));
+  const hasMore = flows.length > pages * FLOWS_AT_A_TIME || loners.length > pages * LONERS_AT_A_TIME;
+  const actions = html`
+    ${focus && html`<${Button} icon="close" aria-pressed="true" onClick=${() => go("map")}>Focus: ${focus.name}<//>`}
+    ${problems > 0 &&
+    html`<${Button} icon="warning" tone="alarm" aria-pressed=${onlyProblems} onClick=${() => setWantsProblems(!onlyProblems)}>
+      ${plural(problems, "problem")}
+    <//>`}
+    <${Search} label="Search the map" value=${search} onChange=${setSearch} />
+  `;
+  const totals = ["topic", "subscription", "queue"].map((noun) => plural(reading[`${noun}s`].length, noun));
+
+  return html`<${Page} title="Map" fills actions=${actions} badges=${html`<small class="minor">${totals.join(" · ")}</small>`}>
+    <div class="map" onKeyDown=${(event) => event.key === "Escape" && selection.clear()}>
+      <${Canvas} onBlank=${selection.clear}>
+        ${flows
+          .slice(0, pages * FLOWS_AT_A_TIME)
+          .map((flow) => html`<${Flow} key=${flow.name} nodes=${flow.nodes} selection=${selection} />`)}
+        ${hasMore &&
+        html`<p class="row cut">
+          There are ${plural(flows.length, "flow")} and ${count(loners.length)} unconnected nodes in all.
+          <${Button} tone="small" onClick=${() => setPages(pages + 1)}>Show more<//>
+        </p>`}
+        ${loners.length > 0 &&
+        html`<section class="loners" aria-label="Not connected">
+          ${flows.length > 0 && html`<h2>Not connected</h2>`}
+          ${loners
+            .slice(0, pages * LONERS_AT_A_TIME)
+            .map((node) => html`<${Node} key=${node.id} of=${node} selection=${selection} />`)}
+        </section>`}
+        ${!flows.length && !loners.length && html`<${Empty} icon="search" title="Nothing has that name" />`}
+      <//>
+      ${selection.current && html`<${Inspector} key=${selection.current.id} of=${selection.current} onClose=${selection.clear} />`}
+    </div>
+  <//>`;
+}
+
+/** The node or the edge that is selected. What its messages never touch is dimmed. */
+function useSelection(graph) {
+  const [id, setId] = useState(null);
+  const opener = useRef(null);
+  const current = graph.nodes.get(id) ?? graph.edges.find((edge) => edge.id === id);
+  const related = current && (current.from ? new Set([current.from, current.to]) : lineage([current]));
+  // The panel may have taken its place.
+  useLayoutEffect(() => void (id && opener.current.scrollIntoView({ block: "nearest", inline: "nearest" })), [id]);
+  return {
+    current,
+    dims: (each) => current && !(each.from ? [each.from, each.to] : [each]).every((node) => related.has(node)),
+    button: (each) => ({
+      "aria-pressed": each === current,
+      onClick(event) {
+        opener.current = event.currentTarget;
+        setId(each === current ? null : each.id);
+      },
+    }),
+    clear() {
+      if (current) opener.current.focus({ preventScroll: true });
+      setId(null);
+    },
+  };
+}

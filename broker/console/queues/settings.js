@@ -1,0 +1,133 @@
+// Creating a queue, and changing its settings and tags.
+
+import { sqs } from "../api/client.js";
+import { world } from "../api/world.js";
+import { parsed } from "../base/json.js";
+import { go } from "../base/router.js";
+import { html } from "../base/view.js";
+import { FormDialog } from "../ui/dialogs.js";
+import { Check, Field, useForm } from "../ui/fields.js";
+import { Pairs, tagsOf } from "../ui/pairs.js";
+import { changesOf, Editor, Settings, valuesOf } from "../ui/settings.js";
+
+export const SETTINGS = [
+  {
+    group: "Delivery", name: "VisibilityTimeout", label: "Visibility timeout", initial: "30",
+    range: [0, 43_200], unit: "seconds", help: "How long a received message stays hidden.",
+  },
+  {
+    group: "Delivery", name: "MessageRetentionPeriod", label: "Retention", initial: "345600",
+    range: [60, 1_209_600], unit: "seconds", help: "How long a message is kept.",
+    warning: (before, after) => Number(after) < Number(before) && "Messages older than the new retention are deleted.",
+  },
+  {
+    group: "Delivery", name: "DelaySeconds", label: "Delivery delay", initial: "0",
+    range: [0, 900], unit: "seconds", help: "How long a new message stays hidden.",
+  },
+  {
+    group: "Delivery", name: "ReceiveMessageWaitTimeSeconds", label: "Receive wait", initial: "0",
+    range: [0, 20], unit: "seconds", help: "How long a receive waits for a message.",
+  },
+  {
+    group: "Delivery", name: "MaximumMessageSize", label: "Maximum message size", initial: "1048576",
+    range: [1024, 1_048_576], unit: "bytes", help: "The body and the attributes together.",
+  },
+  {
+    group: "FIFO", name: "DeduplicationScope", label: "Deduplication scope", initial: "queue",
+    options: [["queue", "The queue"], ["messageGroup", "Each group"]],
+    help: "Where a deduplication id must be new.",
+  },
+  {
+    group: "FIFO", name: "FifoThroughputLimit", label: "Throughput limit", initial: "perQueue",
+    options: [["perQueue", "Per queue"], ["perMessageGroupId", "Per group"]],
+    help: "What AWS's quota counts. Per group needs that scope too.",
+  },
+  {
+    group: "FIFO", name: "ContentBasedDeduplication", label: "Content-based deduplication",
+    initial: "false", flag: true, help: "A hash of the body serves as the deduplication id.",
+  },
+  { group: "Dead letters", name: "RedrivePolicy" },
+  {
+    group: "Dead letters", name: "RedriveAllowPolicy", label: "Redrive allow policy", json: true,
+    example: '{"redrivePermission": "allowAll"}',
+    help: "Which queues may use this one for their dead letters: allowAll, denyAll or byQueue.",
+  },
+  {
+    group: "Security", name: "KmsMasterKeyId", label: "KMS key", example: "alias/aws/sqs",
+    help: "The id, ARN or alias of a key that encrypts bodies.",
+  },
+  {
+    group: "Security", name: "KmsDataKeyReusePeriodSeconds", label: "Data key reuse", initial: "300",
+    range: [60, 86_400], unit: "seconds", help: "How long until the KMS key is asked again.",
+  },
+  {
+    group: "Security", name: "SqsManagedSseEnabled", label: "SQS-managed encryption",
+    initial: "true", flag: true, help: "A KMS key takes its place.",
+  },
+  {
+    group: "Security", name: "Policy", label: "Access policy", json: true,
+    help: "Who else may use the queue. A topic needs a statement here to deliver.",
+  },
+];
+
+/** The settings that a kind of queue has. The dead-letter queue is a choice among its like. */
+function useSettings(fifo, ownArn) {
+  const candidates = (world.use()?.queues ?? []).filter((each) => each.fifo === fifo && each.arn !== ownArn);
+  return SETTINGS.filter((each) => fifo || each.group !== "FIFO").map((each) =>
+    each.name === "RedrivePolicy" ? { ...each, View: DeadLetterChoice, candidates } : each,
+  );
+}
+
+function DeadLetterChoice({ setting, value, onChange }) {
+  const { deadLetterTargetArn: arn = "", maxReceiveCount: receives = 5 } = parsed(value) ?? {};
+  const set = (deadLetterTargetArn, maxReceiveCount) =>
+    onChange(deadLetterTargetArn && JSON.stringify({ deadLetterTargetArn, maxReceiveCount }));
+  const options = [["", "None"], ...setting.candidates.map((each) => [each.arn, each.name])];
+  if (!options.some(([each]) => each === arn)) options.push([arn]);
+  return html`
+    <${Field} label="Dead-letter queue" options=${options} value=${arn} onChange=${(next) => set(next, receives)}
+      help="Takes the messages that keep failing." />
+    <${Field} label="Maximum receives" inputmode="numeric" disabled=${!arn} value=${receives}
+      onChange=${(next) => set(arn, next)} help="Before a message moves there. 1 to 1,000 receives." />
+  `;
+}
+
+export function CreateQueue() {
+  const defaults = valuesOf(SETTINGS);
+  const [values, bind] = useForm({ ...defaults, name: "", fifo: false, tags: [] });
+  const fifo = values.fifo || values.name.endsWith(".fifo");
+  const name = fifo ? values.name.replace(/(\.fifo)?$/, ".fifo") : values.name;
+  const settings = useSettings(fifo);
+  async function create() {
+    const Attributes = { ...changesOf(settings, defaults, values), ...(fifo && { FifoQueue: "true" }) };
+    await sqs("CreateQueue", { QueueName: name, Attributes, tags: tagsOf(values.tags) });
+    go("queues", name);
+  }
+  return html`<${FormDialog} title="Create queue" verb="Create" wide action=${create}>
+    <div class="fields">
+      <${Field} label="Name" required ...${bind("name")} help="Up to 80 letters, digits, - and _." />
+      <${Check} label="FIFO" ...${bind("fifo")} value=${fifo}
+        help="Keeps order and drops duplicates. The name ends in .fifo." />
+    </div>
+    <${Settings} settings=${settings} bind=${bind} />
+    <${Pairs} noun="Tag" ...${bind("tags")} />
+  <//>`;
+}
+
+async function read(QueueUrl) {
+  const { Attributes } = await sqs("GetQueueAttributes", { QueueUrl, AttributeNames: ["All"] });
+  // Tags take a permission of their own. Without it the form has none.
+  const tags = await sqs("ListQueueTags", { QueueUrl }).then(({ Tags = {} }) => Tags, () => undefined);
+  return { attributes: Attributes, tags };
+}
+
+export function QueueSettings({ queue }) {
+  const QueueUrl = queue.url;
+  async function write(Attributes, { set, removed }) {
+    if (Object.keys(Attributes).length) await sqs("SetQueueAttributes", { QueueUrl, Attributes });
+    if (set.length) await sqs("TagQueue", { QueueUrl, Tags: Object.fromEntries(set) });
+    if (removed.length) await sqs("UntagQueue", { QueueUrl, TagKeys: removed });
+  }
+  const settings = useSettings(queue.fifo, queue.arn);
+  return html`<${Editor} settings=${settings} read=${() => read(QueueUrl)} write=${write} />`;
+}

@@ -1,0 +1,44 @@
+import { includes, plural, rate } from "../base/format.js";
+import { html, useState } from "../base/view.js";
+import { open } from "../ui/dialogs.js";
+import { Search } from "../ui/fields.js";
+import { Badge, Button, Card, Empty, Page, Resource } from "../ui/parts.js";
+import { numbers, Table } from "../ui/table.js";
+import { CreateTopic } from "./settings.js";
+
+export function TopicsPage({ reading }) {
+  const [wanted, setWanted] = useState("");
+  const rows = reading.topics.filter((topic) => includes(topic.name, wanted));
+  const byTopic = Map.groupBy(reading.subscriptions, (each) => each.topic_arn);
+  const subscriptions = (topic) => byTopic.get(topic.arn) ?? [];
+  const deliveries = (topic) => subscriptions(topic).reduce((sum, each) => sum + each.rates.delivered, 0);
+
+  function name(topic) {
+    const problems = subscriptions(topic).filter((each) => each.problem).length;
+    return html`<div class="named">
+      <${Resource} arn=${topic.arn} />
+      ${topic.fifo && html`<${Badge}>FIFO<//>`}
+      ${problems > 0 && html`<${Badge} tone="bad">${plural(problems, "problem")}<//>`}
+    </div>`;
+  }
+
+  const columns = [
+    { title: "Name", cell: name, sortBy: (topic) => topic.name },
+    numbers("Subscriptions", (topic) => subscriptions(topic).length),
+    numbers("Published", (topic) => topic.rates.published, rate),
+    numbers("Delivered", deliveries, rate, true),
+  ];
+  const actions = html`
+    <${Search} label="Find a topic" value=${wanted} onChange=${setWanted} />
+    <${Button} tone="primary" icon="plus" onClick=${() => open(CreateTopic)}>Create topic<//>
+  `;
+  return html`<${Page} title="Topics" actions=${actions}>
+    <${Card} flush>
+      ${rows.length
+        ? html`<${Table} label="Topics" columns=${columns} rows=${rows} />`
+        : html`<${Empty} icon="topic" title=${wanted ? "No topic has that name" : "No topics yet"}>
+            <p>A topic copies each message to its subscribers: queues, webhooks and functions.</p>
+          <//>`}
+    <//>
+  <//>`;
+}

@@ -1,0 +1,89 @@
+// One topic.
+
+import { sns } from "../api/client.js";
+import { arnOf } from "../api/session.js";
+import { endpointName, includes, plural, rate } from "../base/format.js";
+import { useLoad } from "../base/load.js";
+import { go, link } from "../base/router.js";
+import { html, useState } from "../base/view.js";
+import { TopicCharts } from "../metrics/resources.js";
+import { Publishes } from "../trace/publishes.js";
+import { confirmFirst, open } from "../ui/dialogs.js";
+import { Search } from "../ui/fields.js";
+import { Emblem, kindOfProtocol } from "../ui/icons.js";
+import { notify } from "../ui/notices.js";
+import { Badge, Button, Card, chosenTab, Copyable, Empty, Facts, Loaded, Page, Tabs } from "../ui/parts.js";
+import { numbers, Table } from "../ui/table.js";
+import { StatusBadge } from "./health.js";
+import { Publish } from "./publish.js";
+import { TopicSettings } from "./settings.js";
+import { Subscribe } from "./subscribe.js";
+
+const VIEWS = { Subscriptions, Publishes, Metrics: TopicCharts, Settings: TopicSettings };
+
+export function TopicPage({ name, tab, reading }) {
+  const arn = arnOf("sns", name);
+  const result = useLoad(() => sns("GetTopicAttributes", { TopicArn: arn }), [arn]);
+  const topic = { arn, name, fifo: result.data?.Attributes.FifoTopic === "true" };
+  const subscriptions = reading.subscriptions.filter((each) => each.topic_arn === arn);
+  const current = chosenTab(Object.keys(VIEWS), tab);
+  const actions = html`
+    <${Button} tone="primary" icon="send" onClick=${() => open(Publish, { topic })}>Publish<//>
+    <${Button} icon="plus" onClick=${() => open(Subscribe, { topic })}>Subscribe<//>
+    <${Button} icon="trash" onClick=${() => remove(topic, subscriptions)}>Delete topic<//>
+  `;
+  const facts = [
+    ["ARN", html`<${Copyable} text=${arn} label="ARN" />`],
+    ["Display name", result.data?.Attributes.DisplayName || null],
+    ["Connections", html`<a href=${link("map", arn)}>Show on the map</a>`],
+  ];
+  return html`<${Page} title=${name} kind="topic" parent=${{ title: "Topics", href: link("topics") }}
+    badges=${topic.fifo && html`<${Badge}>FIFO<//>`} actions=${result.data && actions}>
+    <${Loaded} result=${result}>
+      ${() => html`
+        <${Facts} of=${facts} />
+        <${Tabs} base=${["topics", name]} tabs=${Object.keys(VIEWS)} current=${current} />
+        <${VIEWS[current]} topic=${topic} subscriptions=${subscriptions} />
+      `}
+    <//>
+  <//>`;
+}
+
+const endpoint = (each) => html`<div class="named">
+  <${Emblem} kind=${kindOfProtocol(each.protocol)} />
+  <a href=${link("subscriptions", each.arn)}>${endpointName(each.endpoint)}</a>
+  ${each.has_filter && html`<${Badge}>Filter<//>`} ${each.raw && html`<${Badge}>Raw<//>`}
+</div>`;
+
+const COLUMNS = [
+  { title: "Endpoint", cell: endpoint, sortBy: (each) => each.endpoint },
+  { title: "Protocol", minor: true, cell: (each) => each.protocol, sortBy: (each) => each.protocol },
+  { title: "Status", cell: (each) => html`<${StatusBadge} of=${each} />`, sortBy: (each) => each.problem?.kind ?? "ok" },
+  numbers("Delivered", (each) => each.rates.delivered, rate, true),
+  numbers("Failed", (each) => each.rates.failed, rate, true),
+];
+
+function Subscriptions({ subscriptions }) {
+  const [wanted, setWanted] = useState("");
+  const rows = subscriptions.filter((each) => includes(endpointName(each.endpoint), wanted));
+  return html`<${Card} flush>
+    ${subscriptions.length
+      ? html`<header><${Search} label="Find an endpoint" value=${wanted} onChange=${setWanted} /></header>
+          <${Table} label="Subscriptions" columns=${COLUMNS} rows=${rows} />`
+      : html`<${Empty} icon="topic" title="No subscriptions"><p>What is published now reaches no one.</p><//>`}
+  <//>`;
+}
+
+const remove = (topic, subscriptions) =>
+  confirmFirst({
+    title: `Delete ${topic.name}?`,
+    text:
+      `This deletes the topic, its ${plural(subscriptions.length, "subscription")}, and the messages ` +
+      "kept or archived for them. It cannot be undone.",
+    verb: "Delete",
+    async action() {
+      await sns("DeleteTopic", { TopicArn: topic.arn });
+      notify(`Deleted ${topic.name}.`);
+      go("topics");
+    },
+  });

@@ -1,0 +1,63 @@
+import { sns } from "../api/client.js";
+import { world } from "../api/world.js";
+import { endpointName } from "../base/format.js";
+import { useLoad } from "../base/load.js";
+import { html } from "../base/view.js";
+import { FormDialog } from "../ui/dialogs.js";
+import { Check, Field, useForm } from "../ui/fields.js";
+import { notify } from "../ui/notices.js";
+import { changesOf, Settings, valuesOf } from "../ui/settings.js";
+import { FILTER_SETTINGS, FilterTrial } from "./filter.js";
+import { addGrant, proposedGrant } from "./grant.js";
+
+const CAPTURED = "Nothing is sent. Its messages appear in the inbox.";
+const PROTOCOLS = {
+  sqs: { label: "Queue", help: "A queue's name, or the ARN of one elsewhere." },
+  https: { label: "Webhook (HTTPS)", help: "A URL. It must visit the SubscribeURL that it is sent." },
+  http: { label: "Webhook (HTTP)", help: "A URL. It must visit the SubscribeURL that it is sent." },
+  lambda: { label: "Function", help: "The ARN of a declared function." },
+  email: { label: "Email", help: CAPTURED },
+  "email-json": { label: "Email as JSON", help: CAPTURED },
+  sms: { label: "Text message", help: CAPTURED },
+};
+
+export const RAW_SETTING = {
+  name: "RawMessageDelivery", label: "Raw delivery", initial: "false", flag: true,
+  help: "A queue or a webhook gets the body alone, with no JSON envelope.",
+};
+const SETTINGS = [RAW_SETTING, ...FILTER_SETTINGS];
+
+export function Subscribe({ topic }) {
+  const queues = world.use()?.queues ?? [];
+  const defaults = valuesOf(SETTINGS);
+  const [values, bind] = useForm({ ...defaults, protocol: "sqs", endpoint: "", grant: true });
+  const { protocol } = values;
+  const typed = values.endpoint.trim();
+  const queue = queues.find((each) => protocol === "sqs" && [each.name, each.arn].includes(typed));
+  const { data: grant, error } = useLoad(() => queue && proposedGrant(queue.arn, topic.arn), [queue?.arn]);
+
+  async function subscribe() {
+    const Endpoint = queue?.arn ?? typed;
+    const Attributes = changesOf(SETTINGS, defaults, values);
+    // The subscription first: if it is refused, the queue is left as it was.
+    await sns("Subscribe", { TopicArn: topic.arn, Protocol: protocol, Endpoint, Attributes });
+    if (queue && values.grant && !error) await addGrant(queue.arn, topic.arn);
+    notify(`Subscribed ${endpointName(Endpoint)}.`);
+  }
+
+  const protocols = Object.entries(PROTOCOLS).map(([name, { label }]) => [name, label]);
+  return html`<${FormDialog} title="Subscribe to ${topic.name}" verb="Subscribe" wide action=${subscribe}>
+    <div class="fields">
+      <${Field} label="Protocol" options=${protocols} ...${bind("protocol")} />
+      <${Field} label="Endpoint" required list="queues" help=${PROTOCOLS[protocol].help} ...${bind("endpoint")} />
+      <datalist id="queues">${protocol === "sqs" && queues.map((each) => html`<option value=${each.name} />`)}</datalist>
+    </div>
+    ${grant?.needed &&
+    html`<div class="callout busy">
+      <${Check} label="Let ${topic.name} send to ${queue.name}" ...${bind("grant")}
+        help="Adds a statement to the queue's policy. Without it nothing is delivered, as on AWS." />
+    </div>`}
+    <${Settings} settings=${SETTINGS} bind=${bind} />
+    <${FilterTrial} values=${values} />
+  <//>`;
+}

@@ -1,0 +1,113 @@
+// One subscription: its health, what is kept for it, and its settings.
+
+import { fanq, sns } from "../api/client.js";
+import { endpointName, nameOf } from "../base/format.js";
+import { POLL_MS, useLoad } from "../base/load.js";
+import { go, link } from "../base/router.js";
+import { html } from "../base/view.js";
+import { Attributes, Entry, preview, Text } from "../ui/content.js";
+import { confirmFirst } from "../ui/dialogs.js";
+import { kindOfProtocol } from "../ui/icons.js";
+import { notify } from "../ui/notices.js";
+import { Pager, usePages } from "../ui/pager.js";
+import { Ago, Button, Card, Copyable, Empty, Facts, Page, Resource } from "../ui/parts.js";
+import { Editor } from "../ui/settings.js";
+import { FILTER_SETTINGS, FilterTrial } from "./filter.js";
+import { Health, Redeliver, StatusBadge } from "./health.js";
+import { RAW_SETTING } from "./subscribe.js";
+
+const DEAD_LETTERS = {
+  group: "Delivery", name: "RedrivePolicy", label: "Redrive policy", json: true,
+  example: '{"deadLetterTargetArn": "arn:aws:sqs:…"}',
+  help: "A queue that takes what cannot be delivered. Without one, such messages are kept here.",
+};
+const RETRIES = {
+  group: "Delivery", name: "DeliveryPolicy", label: "Delivery policy", json: true,
+  example: '{"healthyRetryPolicy": {"numRetries": 3}}', help: "How this webhook is retried.",
+};
+const REPLAY = {
+  group: "Delivery", name: "ReplayPolicy", label: "Replay policy", json: true,
+  example: '{"PointType": "Timestamp", "StartingPoint": "2027-01-01T10:00:00Z"}',
+  help: "Sends the topic's archive again from that time on.",
+};
+
+export function SubscriptionPage({ name: arn, reading }) {
+  const subscription = reading.subscriptions.find((each) => each.arn === arn);
+  if (!subscription) {
+    return html`<${Page} title="Subscription"><${Empty} icon="topic" title="There is no such subscription here" /><//>`;
+  }
+  const { topic_arn: topicArn, protocol, endpoint } = subscription;
+  const facts = [
+    ["Topic", html`<${Resource} arn=${topicArn} />`],
+    ["Protocol", protocol],
+    ["Endpoint", protocol === "sqs" ? html`<${Resource} arn=${endpoint} />` : endpoint],
+    ["ARN", html`<${Copyable} text=${arn} label="ARN" />`],
+  ];
+  return html`<${Page} title=${endpointName(endpoint)} kind=${kindOfProtocol(protocol)}
+    parent=${reading.byArn.has(topicArn) && { title: nameOf(topicArn), href: link("topics", nameOf(topicArn)) }}
+    badges=${html`<${StatusBadge} of=${subscription} />`}
+    actions=${html`<${Button} icon="trash" onClick=${() => unsubscribe(subscription)}>Unsubscribe<//>`}>
+    <${Facts} of=${facts} />
+    <${Health} subscription=${subscription} />
+    <${Kept} arn=${arn} />
+    <${SubscriptionSettings} subscription=${subscription} />
+  <//>`;
+}
+
+function Kept({ arn }) {
+  const pages = usePages();
+  const load = () => fanq.get(["subscriptions", arn, "undelivered"], { after: pages.after });
+  const { data } = useLoad(load, [pages.after], { every: POLL_MS });
+  if (!data || !(data.messages.length || pages.after)) return null;
+  return html`<${Card} flush title="Kept for redelivery">
+    ${data.messages.map((message) => {
+      const summary = html`
+        <code class="preview">${preview(message.body ?? "(encrypted)")}</code>
+        <small><${Ago} at=${message.kept_at} /></small>
+      `;
+      const trace = html`<a href=${link("trace", message.message_id)}>${message.message_id}</a>`;
+      return html`<${Entry} key=${message.message_id} summary=${summary}>
+        <${Facts} of=${[["Trace", trace], ["Reason", message.reason]]} />
+        ${message.body && html`<${Text} label="Body" text=${message.body} />`}
+        <${Attributes} of=${message.attributes} />
+        <${Redeliver} arn=${arn} messageId=${message.message_id} />
+      <//>`;
+    })}
+    <${Pager} pages=${pages} next=${data.next} />
+  <//>`;
+}
+
+function SubscriptionSettings({ subscription: { arn: SubscriptionArn, protocol, topic_arn: topicArn } }) {
+  const isWebhook = kindOfProtocol(protocol) === "webhook";
+  const settings = [
+    (isWebhook || protocol === "sqs") && { ...RAW_SETTING, group: "Delivery" },
+    DEAD_LETTERS,
+    isWebhook && RETRIES,
+    topicArn.endsWith(".fifo") && REPLAY,
+    ...FILTER_SETTINGS,
+  ].filter(Boolean);
+  const read = async () => ({ attributes: (await sns("GetSubscriptionAttributes", { SubscriptionArn })).Attributes });
+  async function write(changes) {
+    const entries = Object.entries(changes);
+    // A nested policy is valid only on the body: it must go before the scope leaves the body.
+    if (changes.FilterPolicyScope === "MessageAttributes") entries.reverse();
+    for (const [AttributeName, AttributeValue] of entries) {
+      await sns("SetSubscriptionAttributes", { SubscriptionArn, AttributeName, AttributeValue });
+    }
+  }
+  return html`<${Editor} title="Settings" settings=${settings} read=${read} write=${write}>
+    ${(values) => html`<${FilterTrial} values=${values} />`}
+  <//>`;
+}
+
+const unsubscribe = ({ arn, endpoint }) =>
+  confirmFirst({
+    title: `Unsubscribe ${endpointName(endpoint)}?`,
+    text: "It gets no more messages, and those that wait or are kept for it are deleted.",
+    verb: "Unsubscribe",
+    async action() {
+      await sns("Unsubscribe", { SubscriptionArn: arn });
+      notify("Unsubscribed.");
+      go("topics");
+    },
+  });

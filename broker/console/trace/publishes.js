@@ -1,0 +1,35 @@
+import { fanq } from "../api/client.js";
+import { isHere } from "../api/session.js";
+import { nameOf } from "../base/format.js";
+import { POLL_MS, useLoad } from "../base/load.js";
+import { link } from "../base/router.js";
+import { html, useRef } from "../base/view.js";
+import { preview } from "../ui/content.js";
+import { Ago, Card, Empty, Loaded } from "../ui/parts.js";
+import { Outcomes } from "./outcomes.js";
+
+/** The latest publishes to a topic, or with none to all. Each leads to its trace. */
+export function Publishes({ topic }) {
+  const list = useRef(null);
+  const result = useLoad(() => fanq.get(["publishes"], { topic: topic?.arn, limit: 25 }), [], {
+    every: POLL_MS,
+    // A line must not move from under the hand that is about to choose it.
+    unless: () => list.current?.querySelector("a:hover, a:focus"),
+  });
+  const line = (each) => html`<a class="entry line" key=${each.message_id} href=${link("trace", each.message_id)}>
+    ${!topic && html`<b>${isHere(each.topic_arn) ? nameOf(each.topic_arn) : each.topic_arn}</b>`}
+    <code class="preview">${preview(each.message ?? each.message_id)}</code>
+    <${Outcomes} counts=${each.outcomes} />
+    <small><${Ago} at=${each.published_at} /></small>
+  </a>`;
+  return html`<${Card} flush title="Recent publishes">
+    <${Loaded} result=${result}>
+      ${({ messages }) =>
+        messages.length
+          ? html`<div ref=${list}>${messages.map(line)}</div>`
+          : html`<${Empty} icon="trace" title="Nothing has been published">
+              <p>Each publish appears here, with what became of it at every subscription.</p>
+            <//>`}
+    <//>
+  <//>`;
+}

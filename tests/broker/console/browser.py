@@ -1,0 +1,79 @@
+"""Headless Chromium, and the console as seen through it."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from tests.support.programs import system_program
+
+# Not being localhost, this name makes a page insecure: it has no WebCrypto.
+PLAIN_HOST = "broker.test"
+
+_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-proxy-server",
+    f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        path = system_program("chromium")
+        with playwright.chromium.launch(executable_path=path, args=_FLAGS) as browser:
+            yield browser
+
+
+class Console:
+    """Finds things as a user does: by role and by name. An open dialog hides the rest."""
+
+    def __init__(self, page, url):
+        self.page = page
+        self.url = url
+        self.faults = []
+        self.requests = []
+        self.main = page.get_by_role("main")
+        self.dialog = page.get_by_role("dialog")
+        self.notices = page.locator(".notices")
+        page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
+        page.on("console", self._heard)
+        page.on("request", lambda request: self.requests.append(request))
+
+    def open(self, address=""):
+        self.page.goto(f"{self.url}/_fanq/#/{address}")
+
+    def button(self, name):
+        return self._scope().get_by_role("button", name=name, exact=True)
+
+    def link(self, name):
+        return self.page.get_by_role("link", name=name, exact=True)
+
+    def field(self, label):
+        return self._scope().get_by_label(label, exact=True)
+
+    def fill(self, values):
+        for label, value in values.items():
+            self.field(label).fill(value)
+
+    def submit(self, verb):
+        self.button(verb).click()
+        self.dialog.wait_for(state="detached")
+
+    def figure(self, name):
+        return self.main.locator(f".figures dt:text-is('{name}') + dd")
+
+    def row(self, text):
+        return self.main.get_by_role("row").filter(has_text=text)
+
+    def _scope(self):
+        return self.dialog if self.dialog.count() else self.page
+
+    def _heard(self, message):
+        # The browser also reports each refusal by the broker, which is no fault of the page.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            self.faults.append(message.text)

@@ -1,0 +1,42 @@
+import pytest
+from playwright.sync_api import expect
+
+from fanq.testing.kit import Kit
+from tests.broker.console.browser import Console, chromium
+from tests.broker.console.shop import Shop
+
+expect.set_options(timeout=20_000)
+
+
+# Playwright keeps an event loop running in this thread, so it must end before any async test.
+@pytest.fixture(scope="package")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="package")
+def context(browser):
+    with browser.new_context(reduced_motion="reduce", color_scheme="light") as context:
+        yield context
+
+
+@pytest.fixture
+def kit(request):
+    """Parametrise it indirectly to give it settings."""
+    with Kit(memory=True, port=0, cooldown=0, **getattr(request, "param", {})) as kit:
+        yield kit
+
+
+@pytest.fixture
+def shop(kit):
+    return Shop(kit)
+
+
+@pytest.fixture
+def console(context, kit):
+    """A tab. The test fails if a script throws, or if the page's security policy is violated."""
+    with context.new_page() as page:
+        console = Console(page, kit.url)
+        yield console
+    assert console.faults == []

@@ -9,13 +9,14 @@ from weakref import WeakKeyDictionary
 
 from aiohttp import web
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from fanq.broker.admin import Routes, context
 from fanq.broker.admin.queues import QueueSummary, summaries
 from fanq.broker.admin.visibility import in_turns, may, sees_queue, sees_subscriptions, sees_topic
 from fanq.broker.auth import is_open
 from fanq.broker.node import Node
+from fanq.broker.services.cloudwatch.recorder import Recorder
 from fanq.broker.services.consumers.supervisor import Supervisor
 from fanq.broker.services.functions.trigger import Trigger
 from fanq.broker.services.pipes import Pipe
@@ -23,11 +24,10 @@ from fanq.core.call import Call
 from fanq.core.clock import MINUTE, Millis
 from fanq.core.ids import new_uuid
 from fanq.queues.queue import Queue
-from fanq.queues.service import Tally
 from fanq.topics import trace
 from fanq.topics.service import Sns
 from fanq.topics.subscription import Subscription
-from fanq.topics.tallies import SubscriptionTally, TopicTally
+from fanq.topics.tallies import SubscriptionTally
 from fanq.topics.topic import Topic
 
 routes = Routes()
@@ -106,7 +106,8 @@ async def read_map(request: web.Request) -> Map:
     node, call = context(request)
     await node.store.refresh_catalog()
     queues, topics = await _queues(node, call), await _topics(node, call)
-    subscriptions = await _subscriptions(node, call, {each.arn for each in (*queues, *topics)})
+    shown = {queue.arn for queue in queues} | {topic.arn for topic in topics}
+    subscriptions = await _subscriptions(node, call, shown)
     consumers = await _consumers(node, call)
     node_id = _node_ids.setdefault(node, new_uuid())
     return Map(node_id, node.clock.now(), queues, topics, subscriptions, consumers)
@@ -141,16 +142,19 @@ async def _queues(node: Node, call: Call) -> list[MappedQueue]:
     ]
     mapped = []
     async for queue, summary in summaries(node, call, queues):
-        tally = node.sqs.tallies.get(queue.arn) or Tally()
+        totals = node.service(Recorder).totals(queue.arn)
         max_receives = queue.redrive.max_receive_count if queue.redrive else None
-        mapped.append(MappedQueue(*astuple(summary), max_receives, tally.sent, tally.deleted))
+        sent, deleted = totals["sent"], totals["deleted"]
+        mapped.append(
+            MappedQueue(**asdict(summary), max_receives=max_receives, sent=sent, deleted=deleted)
+        )
     return mapped
 
 
 async def _topics(node: Node, call: Call) -> list[MappedTopic]:
-    tallies, unused = node.service(Sns).ledger.topics, TopicTally()
+    totals = node.service(Recorder).totals
     return [
-        MappedTopic(topic.arn, topic.name, topic.fifo, tallies.get(topic.arn, unused).published)
+        MappedTopic(topic.arn, topic.name, topic.fifo, totals(topic.arn)["published"])
         async for topic in in_turns(node.catalog.all(Topic).values())
         if _is_here(call, topic) and sees_topic(call, topic)
     ]

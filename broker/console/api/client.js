@@ -69,7 +69,10 @@ export const sqs = jsonApi("sqs", "AmazonSQS");
 export const cloudWatch = jsonApi("monitoring", "GraniteServiceVersion20100801");
 
 export async function sns(action, request) {
-  const headers = { "content-type": "application/x-www-form-urlencoded", accept: "application/json" };
+  const headers = {
+    "content-type": "application/x-www-form-urlencoded",
+    accept: "application/json",
+  };
   const parameters = Object.fromEntries(Object.entries(request).flatMap(flattened));
   const body = form({ Action: action, Version: "2010-03-31", ...parameters });
   const reply = await result(send("sns", "POST", "", { headers, body }));

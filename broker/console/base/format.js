@@ -2,7 +2,12 @@
 
 const whole = new Intl.NumberFormat("en");
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const UNITS = [["d", 86_400], ["h", 3600], ["min", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
 
 export const count = (number) => whole.format(number);
 export const compact = (number) => short.format(number);
@@ -33,7 +38,13 @@ export const nameOf = (arn) => arn.split(":")[5];
 
 /** A queue or a function by its name; any other endpoint as it is. */
 export const endpointName = (endpoint) =>
-  endpoint.startsWith("arn:") ? endpoint.split(":").slice(5).join(":").replace(/^function:/, "") : endpoint;
+  endpoint.startsWith("arn:")
+    ? endpoint
+        .split(":")
+        .slice(5)
+        .join(":")
+        .replace(/^function:/, "")
+    : endpoint;
 
 export const includes = (text, wanted) => text.toLowerCase().includes(wanted.trim().toLowerCase());
 

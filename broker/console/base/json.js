@@ -33,4 +33,9 @@ export function pieces(text) {
   });
 }
 
-export const indented = (text) => (parsed(text) ? pieces(text).map(([piece]) => piece).join("") : text);
+export const indented = (text) =>
+  parsed(text)
+    ? pieces(text)
+        .map(([piece]) => piece)
+        .join("")
+    : text;

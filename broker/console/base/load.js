@@ -3,10 +3,10 @@
 import { store } from "./store.js";
 import { useEffect, useState } from "./view.js";
 
-// After a slow answer the pause is longer, so that a large or busy broker is asked less often.
-// bench/workloads/console.py polls by the same numbers.
+// After two slow answers in a row the pause is longer, so that a large or busy broker is asked less
+// often. bench/workloads/console.py polls by the same numbers.
 export const POLL_MS = 2000;
-const PAUSE_PER_ANSWER_MS = 50;
+const PAUSE_PER_ANSWER_MS = 40;
 const LONGEST_PAUSE_MS = 15_000;
 
 const changes = store(0);
@@ -15,20 +15,24 @@ const changes = store(0);
 export const refresh = () => changes.set(changes.get() + 1);
 
 /** `{data, error}` of `load()`, which runs again when `inputs` change, on `refresh()`, and `every`
- * so many milliseconds while the tab is in view and `unless()` is false. Data outlives a passing error. */
+ * so many milliseconds while the tab is in view and `unless()` is false.
+ * The last data outlives a passing error. */
 export function useLoad(load, inputs, { every, unless } = {}) {
   const subject = JSON.stringify(inputs);
   const [result, setResult] = useState({});
   useEffect(() => {
     let timer;
     let isWanted = true;
+    let lastTook = 0;
     async function run() {
       const began = performance.now();
       let pause = every;
       try {
         const data = await load();
         if (isWanted) setResult({ subject, data });
-        const rest = (performance.now() - began) * PAUSE_PER_ANSWER_MS;
+        const took = performance.now() - began;
+        const rest = Math.min(took, lastTook) * PAUSE_PER_ANSWER_MS;
+        lastTook = took;
         pause = Math.max(every, Math.min(rest, LONGEST_PAUSE_MS));
       } catch (error) {
         const keeps = (last) => last.subject === subject && error.isPassing;

@@ -4,24 +4,29 @@ import { html, useLayoutEffect, useRef, useState } from "../base/view.js";
 import { Button, IconButton } from "../ui/parts.js";
 
 const [SMALLEST, SMALLEST_FITTED, LARGEST] = [0.25, 0.7, 1.5];
+const CROWDED = 0.75;
 const ZOOM_STEP = 1.25;
 const MARGINS = 60;
 
-export function Canvas({ onBlank, children }) {
+/** A new `view` starts at the top. A `crowded` one starts small. */
+export function Canvas({ view, crowded, onBlank, children }) {
   const surface = useRef(null);
   const hasDragged = useRef(false);
-  const [fitted, setFitted] = useState(1);
+  const [room, setRoom] = useState(1);
   const [chosen, setChosen] = useState(null);
-  const zoom = chosen ?? fitted;
+  const zoom = chosen ?? Math.max(SMALLEST_FITTED, Math.min(crowded ? CROWDED : 1, room));
   const zoomBy = (factor) => setChosen(Math.min(LARGEST, Math.max(SMALLEST, zoom * factor)));
 
   function fit() {
-    const widths = [...surface.current.querySelectorAll(".drawing")].map((each) => parseFloat(each.style.width));
+    const widths = [...surface.current.querySelectorAll(".drawing")].map((each) =>
+      parseFloat(each.style.width),
+    );
     // The panel counts as room, so that selecting something does not rescale the map.
     const ratio = surface.current.closest(".map").clientWidth / (Math.max(0, ...widths) + MARGINS);
-    setFitted(Math.max(SMALLEST_FITTED, Math.min(1, ratio)));
+    setRoom(ratio);
   }
   useLayoutEffect(fit);
+  useLayoutEffect(() => void surface.current.scrollTo(0, 0), [view]);
   useLayoutEffect(() => {
     addEventListener("resize", fit);
     return () => removeEventListener("resize", fit);

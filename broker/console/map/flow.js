@@ -11,27 +11,39 @@ const NODES_AT_FIRST = 30;
 const byId = (one, other) => one.id.localeCompare(other.id, "en", { numeric: true });
 
 export const KIND_NAMES = {
-  queue: "Queue", topic: "Topic", webhook: "Webhook", function: "Function", pipe: "Pipe",
-  email: "Email", sms: "Text message",
+  queue: "Queue",
+  topic: "Topic",
+  webhook: "Webhook",
+  function: "Function",
+  pipe: "Pipe",
+  email: "Email",
+  sms: "Text message",
 };
 
 export function Flow({ nodes: all, selection }) {
   const [limit, setLimit] = useState(NODES_AT_FIRST);
   const nodes = all.slice(0, limit).sort(byId);
   const shown = new Set(nodes);
-  const edges = nodes.flatMap((node) => node.edges.filter((edge) => edge.from === node && shown.has(edge.to)));
+  const edges = nodes.flatMap((node) =>
+    node.edges.filter((edge) => edge.to === node && shown.has(edge.from)),
+  );
+  if (all.length > limit) edges.sort((one, other) => Boolean(other.problem) - Boolean(one.problem));
   const { width, height, places } = useMemo(() => place(nodes, edges), [shapeOf(nodes, edges)]);
   const boxed = (View, each) =>
     html`<${View} key=${each.id} of=${each} style=${places.get(each.id).box} selection=${selection} />`;
   // The keyboard goes through them as the eye does: from left to right, then down.
   const corner = (each, side) => parseFloat(places.get(each.id).box[side]);
-  const inOrder = nodes.toSorted((a, b) => corner(a, "left") - corner(b, "left") || corner(a, "top") - corner(b, "top"));
+  const inOrder = nodes.toSorted(
+    (a, b) => corner(a, "left") - corner(b, "left") || corner(a, "top") - corner(b, "top"),
+  );
   return html`<div class="flow">
-    ${all.length > limit &&
-    html`<p class="row cut">
+    ${
+      all.length > limit &&
+      html`<p class="row cut">
       ${count(limit)} of ${count(all.length)} connected nodes. Search or focus to find the others.
       <${Button} tone="small" onClick=${() => setLimit(limit * 2)}>Show more<//>
-    </p>`}
+    </p>`
+    }
     <div class="drawing" style=${{ width: `${width}px`, height: `${height}px` }}>
       <svg width=${width} height=${height} aria-hidden="true">
         ${edges.map((edge) => html`<path key=${edge.id} d=${places.get(edge.id).path} class=${lineKind(edge, selection)} />`)}
@@ -63,13 +75,20 @@ function caption({ kind, emblem, subject, absence }) {
     subject.delayed && `${compact(subject.delayed)} delayed`,
   ];
   const atRest = emblem === "deadLetters" ? "Dead letters" : "Queue";
-  return parts.filter(Boolean).join(" · ") || (subject.rates.sent ? `${rate(subject.rates.sent)} sent` : atRest);
+  return (
+    parts.filter(Boolean).join(" · ") ||
+    (subject.rates.sent ? `${rate(subject.rates.sent)} sent` : atRest)
+  );
 }
 
 export function Node({ of: node, style, selection }) {
   const depth = node.kind === "queue" ? node.subject?.visible : undefined;
   const tone = depth && (node.emblem === "deadLetters" ? "bad" : "filled");
-  const label = [`${KIND_NAMES[node.kind]} ${node.name}`, depth !== undefined && `${count(depth)} visible`, node.absence];
+  const label = [
+    `${KIND_NAMES[node.kind]} ${node.name}`,
+    depth !== undefined && `${count(depth)} visible`,
+    node.absence,
+  ];
   return html`<button type="button" style=${style} title=${node.name} ...${selection.button(node)}
     class="node ${node.absence ? "absent" : ""} ${selection.dims(node) ? "dimmed" : ""}"
     aria-label=${label.filter(Boolean).join(", ")}>
@@ -91,9 +110,11 @@ function Label({ of: edge, style, selection }) {
   return html`<div class="label ${selection.dims(edge) ? "dimmed" : ""}" style=${style}>
     <button type="button" class=${kind} title=${says} ...${selection.button(edge)}
       aria-label="From ${edge.from.name} to ${edge.to.name}, ${says}">
-      ${problem
-        ? html`<b><${Icon} name="warning" />${title}${edge.rate > 0 && ` · ${text}`}</b><span>${briefly(problem.reason)}</span>`
-        : html`${edge.filters && html`<${Icon} name="filter" />`}<span>${text}</span>`}
+      ${
+        problem
+          ? html`<b><${Icon} name="warning" />${title}${edge.rate > 0 && ` · ${text}`}</b><span>${briefly(problem.reason)}</span>`
+          : html`${edge.filters && html`<${Icon} name="filter" />`}<span>${text}</span>`
+      }
     </button>
   </div>`;
 }

@@ -11,13 +11,25 @@ export function graphOf(reading) {
   const nodes = new Map();
   const edges = [];
 
-  function node(id, kind = (id.startsWith("arn:") && KIND_OF_SERVICE[id.split(":")[2]]) || "webhook") {
+  function node(
+    id,
+    kind = (id.startsWith("arn:") && KIND_OF_SERVICE[id.split(":")[2]]) || "webhook",
+  ) {
     if (!nodes.has(id)) {
       const subject = reading.byArn.get(id);
       const isAbsent = !subject && ["queue", "topic"].includes(kind);
-      const absence = isAbsent && (isHere(id) ? "Not found" : id.split(":").slice(3, 5).join(" · "));
+      const absence =
+        isAbsent && (isHere(id) ? "Not found" : id.split(":").slice(3, 5).join(" · "));
       const emblem = kind === "queue" && reading.deadLetterQueues.has(id) ? "deadLetters" : kind;
-      nodes.set(id, { id, kind, emblem, subject, absence, name: subject?.name ?? endpointName(id), edges: [] });
+      nodes.set(id, {
+        id,
+        kind,
+        emblem,
+        subject,
+        absence,
+        name: subject?.name ?? endpointName(id),
+        edges: [],
+      });
     }
     return nodes.get(id);
   }
@@ -33,10 +45,19 @@ export function graphOf(reading) {
   for (const each of reading.subscriptions) {
     const [topic, { problem, rates }] = [node(each.topic_arn), each];
     const details = { problem, rate: rates.delivered, filters: each.has_filter };
-    connect(topic, node(each.endpoint, kindOfProtocol(each.protocol)), "subscription", each, details);
+    connect(
+      topic,
+      node(each.endpoint, kindOfProtocol(each.protocol)),
+      "subscription",
+      each,
+      details,
+    );
     if (each.dead_letter_arn) {
       const note = `undelivered to ${endpointName(each.endpoint)}`;
-      connect(topic, node(each.dead_letter_arn), "undelivered", each, { note, rate: rates.dead_lettered });
+      connect(topic, node(each.dead_letter_arn), "undelivered", each, {
+        note,
+        rate: rates.dead_lettered,
+      });
     }
   }
   for (const each of reading.queues.filter((queue) => queue.dead_letter_arn)) {
@@ -49,7 +70,10 @@ export function graphOf(reading) {
     if (each.kind === "trigger") {
       connect(source, target, "trigger", each, { ...taking, problem, rate: rates.delivered });
     } else {
-      connect(source, node(each.arn, "pipe"), "pipe-source", each, { ...taking, rate: rates.received });
+      connect(source, node(each.arn, "pipe"), "pipe-source", each, {
+        ...taking,
+        rate: rates.received,
+      });
       connect(node(each.arn), target, "pipe-target", each, { problem, rate: rates.delivered });
     }
   }
@@ -60,7 +84,8 @@ export function graphOf(reading) {
 export function lineage(nodes) {
   const reach = (near, far) => {
     const found = new Set(nodes);
-    for (const node of found) for (const edge of node.edges) if (edge[near] === node) found.add(edge[far]);
+    for (const node of found)
+      for (const edge of node.edges) if (edge[near] === node) found.add(edge[far]);
     return found;
   };
   return new Set([...reach("from", "to"), ...reach("to", "from")]);
@@ -71,7 +96,10 @@ export function chosenNodes(graph, { focus, search, onlyProblems }) {
   let chosen = focus ? [...lineage([focus])] : [...graph.nodes.values()];
   const narrow = (to) => (chosen = chosen.filter((node) => to.has(node)));
   if (search.trim()) narrow(lineage(chosen.filter((node) => includes(node.name, search))));
-  if (onlyProblems) narrow(new Set(graph.edges.filter((edge) => edge.problem).flatMap((edge) => [edge.from, edge.to])));
+  if (onlyProblems)
+    narrow(
+      new Set(graph.edges.filter((edge) => edge.problem).flatMap((edge) => [edge.from, edge.to])),
+    );
   return chosen;
 }
 
@@ -84,7 +112,7 @@ export function flowsOf(nodes) {
   const hasProblem = (node) => node.edges.some((edge) => edge.problem && edge.from === node);
   for (const first of [...nodes.filter(hasProblem), ...nodes]) {
     const group = [];
-    for (const stack = [first]; stack.length; ) {
+    for (const stack = [first]; stack.length;) {
       const node = stack.pop();
       if (!waiting.delete(node)) continue;
       group.push(node);
@@ -94,7 +122,9 @@ export function flowsOf(nodes) {
     if (group.length) groups.push(group);
   }
   // The order depends on the wiring alone, so that nothing jumps when a problem comes or goes.
-  const flows = groups.filter((group) => group.length > 1).map((group) => ({ nodes: group, name: group.map((node) => node.id).sort()[0] }));
+  const flows = groups
+    .filter((group) => group.length > 1)
+    .map((group) => ({ nodes: group, name: group.map((node) => node.id).sort()[0] }));
   return {
     flows: flows.sort((one, other) => other.nodes.length - one.nodes.length || byName(one, other)),
     loners: groups.filter((group) => group.length === 1).flat(),

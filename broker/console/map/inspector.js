@@ -28,7 +28,10 @@ export function Inspector({ of: chosen, onClose }) {
   const panel = useRef(null);
   useLayoutEffect(() => panel.current.focus({ preventScroll: true }), []);
   const isEdge = Boolean(chosen.from);
-  const [kind, View] = (chosen.subject && ABOUT[chosen.kind]) || [KIND_NAMES[chosen.kind], Endpoint];
+  const [kind, View] = (chosen.subject && ABOUT[chosen.kind]) || [
+    KIND_NAMES[chosen.kind],
+    Endpoint,
+  ];
   return html`<aside class="inspector stack" aria-label="Details" tabindex="-1" ref=${panel}>
     <header>
       <${Emblem} kind=${(chosen.to ?? chosen).emblem} />
@@ -56,7 +59,10 @@ function Queue({ subject: queue }) {
 function Topic({ subject: topic, node }) {
   const subscriptions = node.edges.filter((edge) => edge.kind === "subscription");
   return html`
-    <${Figures} of=${[["Published", rate(topic.rates.published)], ["Subscriptions", count(subscriptions.length)]]} />
+    <${Figures} of=${[
+      ["Published", rate(topic.rates.published)],
+      ["Subscriptions", count(subscriptions.length)],
+    ]} />
     <div class="row">
       <a class="button primary" href=${link("topics", topic.name)}>Open topic</a>
       <${Button} icon="send" onClick=${() => open(Publish, { topic })}>Publish<//>

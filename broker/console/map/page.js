@@ -11,6 +11,7 @@ import { Flow, Node } from "./flow.js";
 import { chosenNodes, flowsOf, graphOf, lineage } from "./graph.js";
 import { Inspector } from "./inspector.js";
 
+const CROWD = 30;
 const FLOWS_AT_A_TIME = 60;
 const LONERS_AT_A_TIME = 600;
 
@@ -25,36 +26,48 @@ export function MapPage({ name: focusId, reading }) {
   const focus = graph.nodes.get(focusId);
   const problems = graph.edges.filter((edge) => edge.problem).length;
   const onlyProblems = wantsProblems && problems > 0;
-  const { flows, loners } = flowsOf(chosenNodes(graph, { focus, search, onlyProblems }));
-  const hasMore = flows.length > pages * FLOWS_AT_A_TIME || loners.length > pages * LONERS_AT_A_TIME;
+  const nodes = chosenNodes(graph, { focus, search, onlyProblems });
+  const { flows, loners } = flowsOf(nodes);
+  const hasMore =
+    flows.length > pages * FLOWS_AT_A_TIME || loners.length > pages * LONERS_AT_A_TIME;
   const actions = html`
     ${focus && html`<${Button} icon="close" aria-pressed="true" onClick=${() => go("map")}>Focus: ${focus.name}<//>`}
-    ${problems > 0 &&
-    html`<${Button} icon="warning" tone="alarm" aria-pressed=${onlyProblems} onClick=${() => setWantsProblems(!onlyProblems)}>
+    ${
+      problems > 0 &&
+      html`<${Button} icon="warning" tone="alarm" aria-pressed=${onlyProblems} onClick=${() => setWantsProblems(!onlyProblems)}>
       ${plural(problems, "problem")}
-    <//>`}
+    <//>`
+    }
     <${Search} label="Search the map" value=${search} onChange=${setSearch} />
   `;
-  const totals = ["topic", "subscription", "queue"].map((noun) => plural(reading[`${noun}s`].length, noun));
+  const totals = ["topic", "subscription", "queue"].map((noun) =>
+    plural(reading[`${noun}s`].length, noun),
+  );
 
   return html`<${Page} title="Map" fills actions=${actions} badges=${html`<small class="minor">${totals.join(" · ")}</small>`}>
     <div class="map" onKeyDown=${(event) => event.key === "Escape" && selection.clear()}>
-      <${Canvas} onBlank=${selection.clear}>
+      <${Canvas} view="${onlyProblems} ${search}" crowded=${nodes.length > CROWD} onBlank=${selection.clear}>
         ${flows
           .slice(0, pages * FLOWS_AT_A_TIME)
-          .map((flow) => html`<${Flow} key=${flow.name} nodes=${flow.nodes} selection=${selection} />`)}
-        ${hasMore &&
-        html`<p class="row cut">
+          .map(
+            (flow) => html`<${Flow} key=${flow.name} nodes=${flow.nodes} selection=${selection} />`,
+          )}
+        ${
+          hasMore &&
+          html`<p class="row cut">
           There are ${plural(flows.length, "flow")} and ${count(loners.length)} unconnected nodes in all.
           <${Button} tone="small" onClick=${() => setPages(pages + 1)}>Show more<//>
-        </p>`}
-        ${loners.length > 0 &&
-        html`<section class="loners" aria-label="Not connected">
+        </p>`
+        }
+        ${
+          loners.length > 0 &&
+          html`<section class="loners" aria-label="Not connected">
           ${flows.length > 0 && html`<h2>Not connected</h2>`}
           ${loners
             .slice(0, pages * LONERS_AT_A_TIME)
             .map((node) => html`<${Node} key=${node.id} of=${node} selection=${selection} />`)}
-        </section>`}
+        </section>`
+        }
         ${!flows.length && !loners.length && html`<${Empty} icon="search" title="Nothing has that name" />`}
       <//>
       ${selection.current && html`<${Inspector} key=${selection.current.id} of=${selection.current} onClose=${selection.clear} />`}
@@ -67,12 +80,17 @@ function useSelection(graph) {
   const [id, setId] = useState(null);
   const opener = useRef(null);
   const current = graph.nodes.get(id) ?? graph.edges.find((edge) => edge.id === id);
-  const related = current && (current.from ? new Set([current.from, current.to]) : lineage([current]));
+  const related =
+    current && (current.from ? new Set([current.from, current.to]) : lineage([current]));
   // The panel may have taken its place.
-  useLayoutEffect(() => void (id && opener.current.scrollIntoView({ block: "nearest", inline: "nearest" })), [id]);
+  useLayoutEffect(
+    () => void (id && opener.current.scrollIntoView({ block: "nearest", inline: "nearest" })),
+    [id],
+  );
   return {
     current,
-    dims: (each) => current && !(each.from ? [each.from, each.to] : [each]).every((node) => related.has(node)),
+    dims: (each) =>
+      current && !(each.from ? [each.from, each.to] : [each]).every((node) => related.has(node)),
     button: (each) => ({
       "aria-pressed": each === current,
       onClick(event) {

@@ -1,12 +1,16 @@
 import { cloudWatch } from "../api/client.js";
-import { duration } from "../base/format.js";
+import { count, duration } from "../base/format.js";
 import { useLoad } from "../base/load.js";
 import { html } from "../base/view.js";
 import { Ago, Badge, Card, Empty, Loaded } from "../ui/parts.js";
 import { Table } from "../ui/table.js";
 import { SLOW_POLL_MS } from "./resources.js";
 
-const STATES = { ALARM: ["bad", "In alarm"], INSUFFICIENT_DATA: ["", "No data"], OK: ["good", "OK"] };
+const STATES = {
+  ALARM: ["bad", "In alarm"],
+  INSUFFICIENT_DATA: ["", "No data"],
+  OK: ["good", "OK"],
+};
 const SIGNS = {
   GreaterThanThreshold: ">",
   GreaterThanOrEqualToThreshold: "≥",
@@ -27,7 +31,7 @@ async function allAlarms() {
 }
 
 const condition = (alarm) => html`
-  ${alarm.MetricName} ${SIGNS[alarm.ComparisonOperator]} ${alarm.Threshold}
+  ${`${alarm.MetricName} ${SIGNS[alarm.ComparisonOperator]}\u00a0${count(alarm.Threshold)}`}
   <small class="block">
     ${alarm.Statistic} of ${(alarm.Dimensions ?? []).map((each) => each.Value).join(", ")},
     ${` ${alarm.EvaluationPeriods} × ${duration(alarm.Period)}`}
@@ -35,10 +39,23 @@ const condition = (alarm) => html`
 `;
 
 const COLUMNS = [
-  { title: "State", cell: ({ StateValue }) => html`<${Badge} tone=${STATES[StateValue][0]}>${STATES[StateValue][1]}<//>` },
-  { title: "Alarm", cell: (alarm) => html`<b>${alarm.AlarmName}</b><small class="block">${alarm.StateReason}</small>` },
+  {
+    title: "State",
+    cell: ({ StateValue }) =>
+      html`<${Badge} tone=${STATES[StateValue][0]}>${STATES[StateValue][1]}<//>`,
+  },
+  {
+    title: "Alarm",
+    cell: (alarm) =>
+      html`<b>${alarm.AlarmName}</b><small class="block">${alarm.StateReason}</small>`,
+  },
   { title: "Condition", minor: true, cell: condition },
-  { title: "Since", minor: true, number: true, cell: (alarm) => html`<${Ago} at=${alarm.StateUpdatedTimestamp * 1000} />` },
+  {
+    title: "Since",
+    minor: true,
+    number: true,
+    cell: (alarm) => html`<${Ago} at=${alarm.StateUpdatedTimestamp * 1000} />`,
+  },
 ];
 
 export function Alarms() {

@@ -15,7 +15,8 @@ const percent = (share) => `${Math.round(share * 100)}%`;
 const COLUMNS = [
   {
     title: "Resource",
-    cell: (row) => html`<div class="named"><${Emblem} kind=${row.kind} /><${Resource} arn=${row.arn} /></div>`,
+    cell: (row) =>
+      html`<div class="named"><${Emblem} kind=${row.kind} /><${Resource} arn=${row.arn} /></div>`,
     sortBy: (row) => row.name,
   },
   numbers("Requests", (row) => row.billing.requests, count),
@@ -25,7 +26,10 @@ const COLUMNS = [
 
 async function billed(minutes) {
   const { queues, topics } = await fanq.get(["usage"], { minutes });
-  const rows = [...queues.map((each) => ({ ...each, kind: "queue" })), ...topics.map((each) => ({ ...each, kind: "topic" }))];
+  const rows = [
+    ...queues.map((each) => ({ ...each, kind: "queue" })),
+    ...topics.map((each) => ({ ...each, kind: "topic" })),
+  ];
   return rows
     .filter((row) => isHere(row.arn) && row.billing.requests)
     .sort((one, other) => other.billing.requests - one.billing.requests);

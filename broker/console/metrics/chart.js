@@ -1,13 +1,18 @@
 // A line chart. The pointer or the arrow keys pick the time whose values the legend shows.
 
-import { compact, count } from "../base/format.js";
+import { bytes, compact, count, duration } from "../base/format.js";
 import { html, useState } from "../base/view.js";
 
 const DAY_MS = 86_400_000;
+const UNITS = new Map([
+  [duration, [86_400, 3600, 60]],
+  [bytes, [2 ** 20, 1024]],
+]);
 
-/** A round number at or above a value, whose half is round too. */
-function ceiling(value) {
-  const power = 10 ** Math.floor(Math.log10(Math.max(value, 2)));
+/** A round number at or above a value, whose half is round too, in the unit that it is shown in. */
+function ceiling(value, format) {
+  const unit = UNITS.get(format)?.find((size) => size <= value) ?? 1;
+  const power = unit * 10 ** Math.floor(Math.log10(Math.max(value / unit, 1)));
   return power * [2, 4, 6, 8, 10].find((step) => step * power >= value);
 }
 
@@ -15,10 +20,11 @@ export function Chart({ title, note, times, lines, format }) {
   const [picked, setPicked] = useState(null);
   const last = times.length - 1;
   const index = Math.min(picked ?? last, last);
-  const top = ceiling(Math.max(...lines.flatMap((line) => line.values)));
+  const top = ceiling(Math.max(...lines.flatMap((line) => line.values)), format);
   const pick = (at) => setPicked(Math.max(0, Math.min(last, Math.round(at))));
   const style = times[last] - times[0] > DAY_MS ? { weekday: "short" } : {};
-  const clock = (at) => new Date(times[at]).toLocaleString([], { ...style, hour: "2-digit", minute: "2-digit" });
+  const clock = (at) =>
+    new Date(times[at]).toLocaleString([], { ...style, hour: "2-digit", minute: "2-digit" });
 
   function point(event) {
     const box = event.currentTarget.getBoundingClientRect();

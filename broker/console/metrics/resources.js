@@ -20,11 +20,17 @@ export function SpanChoice() {
 
 export function Charts({ metrics, name }) {
   const current = span.use();
-  const result = useLoad(() => loadCharts(metrics, name, current), [metrics.namespace, name, current], { every: SLOW_POLL_MS });
+  const result = useLoad(
+    () => loadCharts(metrics, name, current),
+    [metrics.namespace, name, current],
+    { every: SLOW_POLL_MS },
+  );
   return html`<${Loaded} result=${result}>
     ${(charts) => html`<div class="charts">${charts.map((chart) => html`<${Chart} ...${chart} />`)}</div>`}
   <//>`;
 }
 
-export const QueueCharts = ({ queue }) => html`<${SpanChoice} /><${Charts} metrics=${QUEUE_METRICS} name=${queue.name} />`;
-export const TopicCharts = ({ topic }) => html`<${SpanChoice} /><${Charts} metrics=${TOPIC_METRICS} name=${topic.name} />`;
+export const QueueCharts = ({ queue }) =>
+  html`<${SpanChoice} /><${Charts} metrics=${QUEUE_METRICS} name=${queue.name} />`;
+export const TopicCharts = ({ topic }) =>
+  html`<${SpanChoice} /><${Charts} metrics=${TOPIC_METRICS} name=${topic.name} />`;

@@ -12,7 +12,12 @@ export const SPANS = [
   { title: "7 d", minutes: 10_080, period: 7200 },
 ];
 
-const chart = (title, stat, lines, format) => ({ title, stat, lines: Object.entries(lines), format });
+const chart = (title, stat, lines, format) => ({
+  title,
+  stat,
+  lines: Object.entries(lines),
+  format,
+});
 
 export const QUEUE_METRICS = {
   namespace: "AWS/SQS",
@@ -28,7 +33,12 @@ export const QUEUE_METRICS = {
       "In flight": "ApproximateNumberOfMessagesNotVisible",
       Delayed: "ApproximateNumberOfMessagesDelayed",
     }),
-    chart("Age of the oldest message", "Maximum", { Age: "ApproximateAgeOfOldestMessage" }, duration),
+    chart(
+      "Age of the oldest message",
+      "Maximum",
+      { Age: "ApproximateAgeOfOldestMessage" },
+      duration,
+    ),
     chart("Empty receives", "Sum", { Receives: "NumberOfEmptyReceives" }),
   ],
 };
@@ -57,21 +67,34 @@ export async function loadCharts({ namespace, dimension, charts }, name, { minut
     lines.map(([, MetricName], lineNumber) => ({
       Id: id(chartNumber, lineNumber),
       MetricStat: {
-        Metric: { Namespace: namespace, MetricName, Dimensions: [{ Name: dimension, Value: name }] },
+        Metric: {
+          Namespace: namespace,
+          MetricName,
+          Dimensions: [{ Name: dimension, Value: name }],
+        },
         Period: period,
         Stat: stat,
       },
     })),
   );
-  const { MetricDataResults } = await cloudWatch("GetMetricData", { MetricDataQueries, StartTime: start, EndTime: end });
-  const times = Array.from({ length: (end - start) / period }, (_, index) => start + index * period);
+  const { MetricDataResults } = await cloudWatch("GetMetricData", {
+    MetricDataQueries,
+    StartTime: start,
+    EndTime: end,
+  });
+  const times = Array.from(
+    { length: (end - start) / period },
+    (_, index) => start + index * period,
+  );
   return charts.map(({ title, stat, lines, format }, chartNumber) => ({
     title,
     format,
-    note: `${stat === "Sum" ? "in each" : "highest of each"} ${duration(period)}`,
+    note: `${stat === "Sum" ? "total" : "highest"} per ${duration(period)}`,
     times: times.map((time) => time * 1000),
     lines: lines.map(([label], lineNumber) => {
-      const { Timestamps = [], Values } = MetricDataResults.find((each) => each.Id === id(chartNumber, lineNumber));
+      const { Timestamps = [], Values } = MetricDataResults.find(
+        (each) => each.Id === id(chartNumber, lineNumber),
+      );
       const known = new Map(Timestamps.map((time, index) => [time, Values[index]]));
       // With no point, nothing was counted; but a level is then unknown.
       return { label, values: times.map((time) => known.get(time) ?? (stat === "Sum" ? 0 : null)) };

@@ -37,9 +37,11 @@ export function Groups({ queue }) {
   return html`<${Card} flush>
     <${Loaded} result=${result}>
       ${({ groups, next }) => html`
-        ${groups.length
-          ? html`<${Table} label="Groups" columns=${columns} rows=${groups} keyOf=${(group) => group.name} />`
-          : html`<${Empty} icon="queue" title="No group has messages" />`}
+        ${
+          groups.length
+            ? html`<${Table} label="Groups" columns=${columns} rows=${groups} keyOf=${(group) => group.name} />`
+            : html`<${Empty} icon="queue" title="No group has messages" />`
+        }
         <${Pager} pages=${pages} next=${next} />
       `}
     <//>

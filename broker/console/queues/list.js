@@ -16,8 +16,10 @@ export function QueuesPage({ reading }) {
   const name = (queue) => html`<div class="named">
     <${Resource} arn=${queue.arn} />
     ${queue.fifo && html`<${Badge}>FIFO<//>`}
-    ${reading.deadLetterQueues.has(queue.arn) &&
-    html`<${Badge} tone=${queue.visible ? "bad" : ""}>Dead letters<//>`}
+    ${
+      reading.deadLetterQueues.has(queue.arn) &&
+      html`<${Badge} tone=${queue.visible ? "bad" : ""}>Dead letters<//>`
+    }
   </div>`;
   const columns = [
     { title: "Name", cell: name, sortBy: (queue) => queue.name },
@@ -41,9 +43,11 @@ export function QueuesPage({ reading }) {
   return html`<${Page} title="Queues" actions=${actions}>
     <${Figures} of=${totals} />
     <${Card} flush>
-      ${rows.length
-        ? html`<${Table} label="Queues" columns=${columns} rows=${rows} />`
-        : html`<${Empty} icon="search" title="No queue has that name" />`}
+      ${
+        rows.length
+          ? html`<${Table} label="Queues" columns=${columns} rows=${rows} />`
+          : html`<${Empty} icon="search" title="No queue has that name" />`
+      }
     <//>
   <//>`;
 }

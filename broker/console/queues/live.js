@@ -38,9 +38,11 @@ export function Live({ queue }) {
     </header>
     <${Failure} error=${error} />
     ${messages.map((message) => html`<${Message} key=${message.number} message=${message} />`)}
-    ${!messages.length &&
-    html`<${Empty} icon="clock" title="Nothing has arrived yet">
+    ${
+      !messages.length &&
+      html`<${Empty} icon="clock" title="Nothing has arrived yet">
       <p>The next ${MOST_COPIED} messages are copied here, even if a consumer takes them at once.</p>
-    <//>`}
+    <//>`
+    }
   <//>`;
 }

@@ -6,7 +6,11 @@ import { html } from "../base/view.js";
 import { Attributes, Entry, envelopeOf, preview, Text } from "../ui/content.js";
 import { Ago, Badge, Copyable, Facts, Failure, In, Resource } from "../ui/parts.js";
 
-const STATES = { visible: ["good", "Visible"], in_flight: ["busy", "In flight"], delayed: ["", "Delayed"] };
+const STATES = {
+  visible: ["good", "Visible"],
+  in_flight: ["busy", "In flight"],
+  delayed: ["", "Delayed"],
+};
 
 export function Message({ message, children }) {
   const [tone, state] = STATES[message.state] ?? [];
@@ -31,15 +35,20 @@ function Contents({ message }) {
     ["Expires", message.expires_at && html`<${In} at=${message.expires_at} />`],
     ["Group", message.group],
     ["Deduplication id", message.deduplication_id],
-    ["Dead letter from", message.dead_letter_source && html`<${Resource} arn=${message.dead_letter_source} />`],
+    [
+      "Dead letter from",
+      message.dead_letter_source && html`<${Resource} arn=${message.dead_letter_source} />`,
+    ],
     ["Published", envelope && html`<a href=${link("trace", envelope.MessageId)}>Trace it</a>`],
   ];
   return html`
     <${Facts} of=${facts} />
     ${envelope && html`<${Text} label="Published message" text=${envelope.Message} />`}
-    ${message.unreadable
-      ? html`<${Failure} error=${{ message: message.unreadable }} />`
-      : html`<${Text} label="Body" text=${message.body} />`}
+    ${
+      message.unreadable
+        ? html`<${Failure} error=${{ message: message.unreadable }} />`
+        : html`<${Text} label="Body" text=${message.body} />`
+    }
     <${Attributes} of=${message.attributes} />
   `;
 }

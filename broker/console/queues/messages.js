@@ -30,11 +30,15 @@ const peek = (queue, query, options) => fanq.get(["queues", queue.arn, "messages
 function Browse({ queue }) {
   const pages = usePages();
   const list = useRef(null);
-  const result = useLoad(() => peek(queue, { after: pages.after, limit: PAGE_SIZE }), [pages.after], {
-    every: POLL_MS,
-    // While a message is open the list holds still, though a consumer may take that message.
-    unless: () => list.current?.querySelector("details[open]"),
-  });
+  const result = useLoad(
+    () => peek(queue, { after: pages.after, limit: PAGE_SIZE }),
+    [pages.after],
+    {
+      every: POLL_MS,
+      // While a message is open the list holds still, though a consumer may take that message.
+      unless: () => list.current?.querySelector("details[open]"),
+    },
+  );
   return html`<${Loaded} result=${result}>
     ${({ messages, next }) => html`
       <div ref=${list}><${List} queue=${queue} messages=${messages} /></div>
@@ -70,7 +74,8 @@ function Found({ queue, search }) {
     };
   }, [isRunning, next]);
 
-  const forget = (gone) => setProgress((last) => ({ ...last, messages: last.messages.filter((each) => each !== gone) }));
+  const forget = (gone) =>
+    setProgress((last) => ({ ...last, messages: last.messages.filter((each) => each !== gone) }));
   const toggle = () => setWanted(isRunning ? 0 : messages.length + PAGE_SIZE);
   return html`
     <${List} queue=${queue} messages=${messages} onDeleted=${forget} />

@@ -8,7 +8,18 @@ import { html } from "../base/view.js";
 import { QueueCharts } from "../metrics/resources.js";
 import { confirmFirst, open } from "../ui/dialogs.js";
 import { notify } from "../ui/notices.js";
-import { Badge, Button, chosenTab, Copyable, Facts, Figures, Loaded, Page, Resource, Tabs } from "../ui/parts.js";
+import {
+  Badge,
+  Button,
+  chosenTab,
+  Copyable,
+  Facts,
+  Figures,
+  Loaded,
+  Page,
+  Resource,
+  Tabs,
+} from "../ui/parts.js";
 import { Groups } from "./groups.js";
 import { Live } from "./live.js";
 import { Messages } from "./messages.js";
@@ -55,7 +66,10 @@ function Details({ queue, tab, reading }) {
   const facts = [
     ["URL", html`<${Copyable} text=${queue.url} label="URL" />`],
     ["ARN", html`<${Copyable} text=${queue.arn} label="ARN" />`],
-    ["Dead letters go to", queue.dead_letter_arn && html`<${Resource} arn=${queue.dead_letter_arn} />`],
+    [
+      "Dead letters go to",
+      queue.dead_letter_arn && html`<${Resource} arn=${queue.dead_letter_arn} />`,
+    ],
     ["Connections", html`<a href=${link("map", queue.arn)}>Show on the map</a>`],
   ];
   return html`

@@ -33,7 +33,9 @@ export function Redrive({ queue, reading }) {
 }
 
 function Task({ task }) {
-  const [cancel, { busy, error }] = useAction(() => sqs("CancelMessageMoveTask", { TaskHandle: task.TaskHandle }));
+  const [cancel, { busy, error }] = useAction(() =>
+    sqs("CancelMessageMoveTask", { TaskHandle: task.TaskHandle }),
+  );
   const [tone, status] = STATUSES[task.Status];
   const moved = task.ApproximateNumberOfMessagesMoved;
   const total = task.ApproximateNumberOfMessagesToMove;
@@ -54,7 +56,9 @@ function Task({ task }) {
 
 function StartRedrive({ queue, reading }) {
   const [values, bind] = useForm({ destination: "", rate: "" });
-  const others = reading.queues.filter((each) => each.fifo === queue.fifo && each.arn !== queue.arn);
+  const others = reading.queues.filter(
+    (each) => each.fifo === queue.fifo && each.arn !== queue.arn,
+  );
   const options = [["", "Where each came from"], ...others.map((each) => [each.arn, each.name])];
   const start = () =>
     sqs("StartMessageMoveTask", {

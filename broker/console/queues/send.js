@@ -18,9 +18,11 @@ export function SendMessage({ queue }) {
   }
   return html`<${FormDialog} title="Send to ${queue.name}" verb="Send" wide action=${send}>
     <${Draft} bind=${bind} fifo=${queue.fifo}>
-      ${!queue.fifo &&
-      html`<${Field} label="Delay" type="number" ...${bind("delay")}
-        help="Optional, in place of the queue's. 0 to 900 seconds." />`}
+      ${
+        !queue.fifo &&
+        html`<${Field} label="Delay" type="number" ...${bind("delay")}
+        help="Optional, in place of the queue's. 0 to 900 seconds." />`
+      }
     <//>
   <//>`;
 }

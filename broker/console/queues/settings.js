@@ -12,67 +12,129 @@ import { changesOf, Editor, Settings, valuesOf } from "../ui/settings.js";
 
 export const SETTINGS = [
   {
-    group: "Delivery", name: "VisibilityTimeout", label: "Visibility timeout", initial: "30",
-    range: [0, 43_200], unit: "seconds", help: "How long a received message stays hidden.",
+    group: "Delivery",
+    name: "VisibilityTimeout",
+    label: "Visibility timeout",
+    initial: "30",
+    range: [0, 43_200],
+    unit: "seconds",
+    help: "How long a received message stays hidden.",
   },
   {
-    group: "Delivery", name: "MessageRetentionPeriod", label: "Retention", initial: "345600",
-    range: [60, 1_209_600], unit: "seconds", help: "How long a message is kept.",
-    warning: (before, after) => Number(after) < Number(before) && "Messages older than the new retention are deleted.",
+    group: "Delivery",
+    name: "MessageRetentionPeriod",
+    label: "Retention",
+    initial: "345600",
+    range: [60, 1_209_600],
+    unit: "seconds",
+    help: "How long a message is kept.",
+    warning: (before, after) =>
+      Number(after) < Number(before) && "Messages older than the new retention are deleted.",
   },
   {
-    group: "Delivery", name: "DelaySeconds", label: "Delivery delay", initial: "0",
-    range: [0, 900], unit: "seconds", help: "How long a new message stays hidden.",
+    group: "Delivery",
+    name: "DelaySeconds",
+    label: "Delivery delay",
+    initial: "0",
+    range: [0, 900],
+    unit: "seconds",
+    help: "How long a new message stays hidden.",
   },
   {
-    group: "Delivery", name: "ReceiveMessageWaitTimeSeconds", label: "Receive wait", initial: "0",
-    range: [0, 20], unit: "seconds", help: "How long a receive waits for a message.",
+    group: "Delivery",
+    name: "ReceiveMessageWaitTimeSeconds",
+    label: "Receive wait",
+    initial: "0",
+    range: [0, 20],
+    unit: "seconds",
+    help: "How long a receive waits for a message.",
   },
   {
-    group: "Delivery", name: "MaximumMessageSize", label: "Maximum message size", initial: "1048576",
-    range: [1024, 1_048_576], unit: "bytes", help: "The body and the attributes together.",
+    group: "Delivery",
+    name: "MaximumMessageSize",
+    label: "Maximum message size",
+    initial: "1048576",
+    range: [1024, 1_048_576],
+    unit: "bytes",
+    help: "The body and the attributes together.",
   },
   {
-    group: "FIFO", name: "DeduplicationScope", label: "Deduplication scope", initial: "queue",
-    options: [["queue", "The queue"], ["messageGroup", "Each group"]],
+    group: "FIFO",
+    name: "DeduplicationScope",
+    label: "Deduplication scope",
+    initial: "queue",
+    options: [
+      ["queue", "The queue"],
+      ["messageGroup", "Each group"],
+    ],
     help: "Where a deduplication id must be new.",
   },
   {
-    group: "FIFO", name: "FifoThroughputLimit", label: "Throughput limit", initial: "perQueue",
-    options: [["perQueue", "Per queue"], ["perMessageGroupId", "Per group"]],
+    group: "FIFO",
+    name: "FifoThroughputLimit",
+    label: "Throughput limit",
+    initial: "perQueue",
+    options: [
+      ["perQueue", "Per queue"],
+      ["perMessageGroupId", "Per group"],
+    ],
     help: "What AWS's quota counts. Per group needs that scope too.",
   },
   {
-    group: "FIFO", name: "ContentBasedDeduplication", label: "Content-based deduplication",
-    initial: "false", flag: true, help: "A hash of the body serves as the deduplication id.",
+    group: "FIFO",
+    name: "ContentBasedDeduplication",
+    label: "Content-based deduplication",
+    initial: "false",
+    flag: true,
+    help: "A hash of the body serves as the deduplication id.",
   },
   { group: "Dead letters", name: "RedrivePolicy" },
   {
-    group: "Dead letters", name: "RedriveAllowPolicy", label: "Redrive allow policy", json: true,
+    group: "Dead letters",
+    name: "RedriveAllowPolicy",
+    label: "Redrive allow policy",
+    json: true,
     example: '{"redrivePermission": "allowAll"}',
     help: "Which queues may use this one for their dead letters: allowAll, denyAll or byQueue.",
   },
   {
-    group: "Security", name: "KmsMasterKeyId", label: "KMS key", example: "alias/aws/sqs",
+    group: "Security",
+    name: "KmsMasterKeyId",
+    label: "KMS key",
+    example: "alias/aws/sqs",
     help: "The id, ARN or alias of a key that encrypts bodies.",
   },
   {
-    group: "Security", name: "KmsDataKeyReusePeriodSeconds", label: "Data key reuse", initial: "300",
-    range: [60, 86_400], unit: "seconds", help: "How long until the KMS key is asked again.",
+    group: "Security",
+    name: "KmsDataKeyReusePeriodSeconds",
+    label: "Data key reuse",
+    initial: "300",
+    range: [60, 86_400],
+    unit: "seconds",
+    help: "How long until the KMS key is asked again.",
   },
   {
-    group: "Security", name: "SqsManagedSseEnabled", label: "SQS-managed encryption",
-    initial: "true", flag: true, help: "A KMS key takes its place.",
+    group: "Security",
+    name: "SqsManagedSseEnabled",
+    label: "SQS-managed encryption",
+    initial: "true",
+    flag: true,
+    help: "A KMS key takes its place.",
   },
   {
-    group: "Security", name: "Policy", label: "Access policy", json: true,
+    group: "Security",
+    name: "Policy",
+    label: "Access policy",
+    json: true,
     help: "Who else may use the queue. A topic needs a statement here to deliver.",
   },
 ];
 
 /** The settings that a kind of queue has. The dead-letter queue is a choice among its like. */
 function useSettings(fifo, ownArn) {
-  const candidates = (world.use()?.queues ?? []).filter((each) => each.fifo === fifo && each.arn !== ownArn);
+  const candidates = (world.use()?.queues ?? []).filter(
+    (each) => each.fifo === fifo && each.arn !== ownArn,
+  );
   return SETTINGS.filter((each) => fifo || each.group !== "FIFO").map((each) =>
     each.name === "RedrivePolicy" ? { ...each, View: DeadLetterChoice, candidates } : each,
   );
@@ -99,7 +161,10 @@ export function CreateQueue() {
   const name = fifo ? values.name.replace(/(\.fifo)?$/, ".fifo") : values.name;
   const settings = useSettings(fifo);
   async function create() {
-    const Attributes = { ...changesOf(settings, defaults, values), ...(fifo && { FifoQueue: "true" }) };
+    const Attributes = {
+      ...changesOf(settings, defaults, values),
+      ...(fifo && { FifoQueue: "true" }),
+    };
     await sqs("CreateQueue", { QueueName: name, Attributes, tags: tagsOf(values.tags) });
     go("queues", name);
   }
@@ -117,7 +182,10 @@ export function CreateQueue() {
 async function read(QueueUrl) {
   const { Attributes } = await sqs("GetQueueAttributes", { QueueUrl, AttributeNames: ["All"] });
   // Tags take a permission of their own. Without it the form has none.
-  const tags = await sqs("ListQueueTags", { QueueUrl }).then(({ Tags = {} }) => Tags, () => undefined);
+  const tags = await sqs("ListQueueTags", { QueueUrl }).then(
+    ({ Tags = {} }) => Tags,
+    () => undefined,
+  );
   return { attributes: Attributes, tags };
 }
 

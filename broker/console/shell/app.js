@@ -16,7 +16,9 @@ import { SignIn } from "./sign-in.js";
 
 export function App() {
   const current = session.use();
-  return current ? html`<${Console} key="${current.account} ${current.region}" />` : html`<${Door} />`;
+  return current
+    ? html`<${Console} key="${current.account} ${current.region}" />`
+    : html`<${Door} />`;
 }
 
 function Door() {

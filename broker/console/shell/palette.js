@@ -29,9 +29,12 @@ export function useShortcuts() {
 }
 
 function destinations(wanted) {
-  if (MESSAGE_ID.test(wanted)) return [{ title: "Trace this message", icon: "trace", to: ["trace", wanted] }];
+  if (MESSAGE_ID.test(wanted))
+    return [{ title: "Trace this message", icon: "trace", to: ["trace", wanted] }];
   const { queues = [], topics = [] } = world.get() ?? {};
-  const named = (icon, part) => ({ name }) => ({ title: name, icon, note: icon, to: [part, name] });
+  const named =
+    (icon, part) =>
+    ({ name }) => ({ title: name, icon, note: icon, to: [part, name] });
   const all = [
     ...SECTIONS.map(({ title, icon, part }) => ({ title, icon, to: [part] })),
     ...topics.map(named("topic", "topics")),

@@ -19,7 +19,11 @@ export function Sidebar({ reading, section, isLive }) {
     </button>
     <nav aria-label="Pages">
       ${SECTIONS.map(
-        ({ part, title, icon }) => html`<a href=${link(part)} aria-current=${part === section && "page"}>
+        ({
+          part,
+          title,
+          icon,
+        }) => html`<a href=${link(part)} aria-current=${part === section && "page"}>
           <${Icon} name=${icon} />${title}
           ${reading?.[part]?.length > 0 && html`<small aria-hidden="true">${count(reading[part].length)}</small>`}
         </a>`,

@@ -10,12 +10,21 @@ import { attributesOf, Pairs } from "../ui/pairs.js";
 // The scope comes first, since the broker checks a policy against the scope that it has.
 export const FILTER_SETTINGS = [
   {
-    group: "Filter", name: "FilterPolicyScope", label: "Filter on", initial: "MessageAttributes",
-    options: [["MessageAttributes", "The attributes"], ["MessageBody", "The body, as JSON"]],
+    group: "Filter",
+    name: "FilterPolicyScope",
+    label: "Filter on",
+    initial: "MessageAttributes",
+    options: [
+      ["MessageAttributes", "The attributes"],
+      ["MessageBody", "The body, as JSON"],
+    ],
     help: "The part of a message that the policy reads.",
   },
   {
-    group: "Filter", name: "FilterPolicy", label: "Filter policy", json: true,
+    group: "Filter",
+    name: "FilterPolicy",
+    label: "Filter policy",
+    json: true,
     example: '{"kind": ["physical"], "total": [{"numeric": [">", 0]}]}',
     help: "Empty lets every message through.",
   },
@@ -23,19 +32,27 @@ export const FILTER_SETTINGS = [
 
 /** Judges the sample afresh as it, or the policy in the form's `values`, is typed. */
 export function FilterTrial({ values: { FilterPolicy: policy, FilterPolicyScope: scope } }) {
-  const [sample, bind] = useForm({ message: "", attributes: [{ name: "", type: "String", value: "" }] });
+  const [sample, bind] = useForm({
+    message: "",
+    attributes: [{ name: "", type: "String", value: "" }],
+  });
   const onBody = scope === "MessageBody";
-  const attributes = onBody ? {} : attributesOf(sample.attributes.filter((row) => row.name && row.value));
+  const attributes = onBody
+    ? {}
+    : attributesOf(sample.attributes.filter((row) => row.name && row.value));
   const trial = { policy, scope, message: sample.message, attributes };
   const { data, error } = useLoad(() => policy && fanq.post(["filters", "try"], trial), [trial]);
   if (!policy) return null;
   const tone = (data?.matches && "good") || (data && "busy") || (error && "bad") || "";
-  const verdict = data && (data.matches ? "Delivered: every condition holds." : `Filtered out: ${data.reason}`);
+  const verdict =
+    data && (data.matches ? "Delivered: every condition holds." : `Filtered out: ${data.reason}`);
   return html`<section class="trial stack" aria-label="Try the filter">
     <h3>Try it on a sample message</h3>
-    ${onBody
-      ? html`<${Field} label="Sample body" rows="3" placeholder='{"kind": "physical"}' ...${bind("message")} />`
-      : html`<${Pairs} noun="Attribute" typed ...${bind("attributes")} />`}
+    ${
+      onBody
+        ? html`<${Field} label="Sample body" rows="3" placeholder='{"kind": "physical"}' ...${bind("message")} />`
+        : html`<${Pairs} noun="Attribute" typed ...${bind("attributes")} />`
+    }
     <p class="callout ${tone}" role="status">
       <${Icon} name=${data?.matches ? "check" : "filter"} />${error?.message ?? verdict ?? "…"}
     </p>

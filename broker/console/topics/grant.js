@@ -8,11 +8,13 @@ import { Text } from "../ui/content.js";
 import { notify } from "../ui/notices.js";
 import { Button, Failure } from "../ui/parts.js";
 
-export const proposedGrant = (queueArn, topicArn) => fanq.get(["queues", queueArn, "grants", topicArn]);
+export const proposedGrant = (queueArn, topicArn) =>
+  fanq.get(["queues", queueArn, "grants", topicArn]);
 
 export async function addGrant(queueArn, topicArn) {
   const { policy, needed } = await proposedGrant(queueArn, topicArn);
-  if (needed) await sqs("SetQueueAttributes", { QueueUrl: queueArn, Attributes: { Policy: policy } });
+  if (needed)
+    await sqs("SetQueueAttributes", { QueueUrl: queueArn, Attributes: { Policy: policy } });
 }
 
 /** After a denial: the missing statement, and a button that adds it. */
@@ -23,7 +25,8 @@ export function Fix({ statement, topicArn }) {
     await addGrant(queueArn, topicArn);
     notify("Added the statement to the queue's policy.");
   });
-  if (data?.needed === false) return html`<small>The queue's policy now has a grant for this topic.</small>`;
+  if (data?.needed === false)
+    return html`<small>The queue's policy now has a grant for this topic.</small>`;
   return html`
     <details>
       <summary>The statement that the queue's policy needs</summary>

@@ -21,7 +21,8 @@ export function StatusBadge({ of: { problem } }) {
 }
 
 export const Reason = ({ problem }) =>
-  problem && html`<p class="callout ${PROBLEMS[problem.kind].tone}"><${Icon} name="warning" />${problem.reason}</p>`;
+  problem &&
+  html`<p class="callout ${PROBLEMS[problem.kind].tone}"><${Icon} name="warning" />${problem.reason}</p>`;
 
 export function Health({ subscription: { arn, topic_arn: topicArn, problem, rates } }) {
   const { data } = useLoad(() => fanq.get(["subscriptions", arn]), [arn], { every: POLL_MS });
@@ -42,8 +43,12 @@ export function Health({ subscription: { arn, topic_arn: topicArn, problem, rate
 /** Sends one kept message again, or with no `messageId` all of them. */
 export function Redeliver({ arn, messageId, label = "Redeliver" }) {
   const [redeliver, { busy, error }] = useAction(async () => {
-    const { redelivered, kept } = await fanq.post(["subscriptions", arn, "redeliver"], { message_id: messageId });
-    notify(`Tried ${plural(redelivered, "message")} again.${kept ? ` Still kept: ${count(kept)}.` : ""}`);
+    const { redelivered, kept } = await fanq.post(["subscriptions", arn, "redeliver"], {
+      message_id: messageId,
+    });
+    notify(
+      `Tried ${plural(redelivered, "message")} again.${kept ? ` Still kept: ${count(kept)}.` : ""}`,
+    );
   });
   return html`
     <div><${Button} tone="small" icon="again" busy=${busy} onClick=${() => redeliver()}>${label}<//></div>

@@ -16,7 +16,10 @@ export function InboxPage() {
       <${Loaded} result=${result}>
         ${({ messages }) =>
           messages.length
-            ? messages.map((each) => html`<${Captured} key="${each.message_id} ${each.endpoint}" message=${each} />`)
+            ? messages.map(
+                (each) =>
+                  html`<${Captured} key="${each.message_id} ${each.endpoint}" message=${each} />`,
+              )
             : html`<${Empty} icon="email" title="Nothing captured">
                 <p>The broker sends no email and no text message. What it would have sent appears here.</p>
               <//>`}
@@ -27,7 +30,8 @@ export function InboxPage() {
 
 function Captured({ message }) {
   const { topic_arn: TopicArn, type, body } = message;
-  const Token = type === "SubscriptionConfirmation" && isHere(TopicArn) && body.match(/Token=(\w+)/)?.[1];
+  const Token =
+    type === "SubscriptionConfirmation" && isHere(TopicArn) && body.match(/Token=(\w+)/)?.[1];
   const [confirm, { busy, error }] = useAction(async () => {
     await sns("ConfirmSubscription", { TopicArn, Token });
     notify(`Confirmed ${message.endpoint}.`);
@@ -39,7 +43,11 @@ function Captured({ message }) {
     <small><${Ago} at=${message.at} /></small>
   `;
   return html`<${Entry} summary=${summary}>
-    <${Facts} of=${[["Topic", TopicArn && html`<${Resource} arn=${TopicArn} />`], ["Subject", message.subject], ["Type", type]]} />
+    <${Facts} of=${[
+      ["Topic", TopicArn && html`<${Resource} arn=${TopicArn} />`],
+      ["Subject", message.subject],
+      ["Type", type],
+    ]} />
     <${Text} label="Body" text=${body} />
     ${Token && html`<div><${Button} tone="primary small" busy=${busy} onClick=${confirm}>Confirm subscription<//></div>`}
     <${Failure} error=${error} />

@@ -11,7 +11,8 @@ export function TopicsPage({ reading }) {
   const rows = reading.topics.filter((topic) => includes(topic.name, wanted));
   const byTopic = Map.groupBy(reading.subscriptions, (each) => each.topic_arn);
   const subscriptions = (topic) => byTopic.get(topic.arn) ?? [];
-  const deliveries = (topic) => subscriptions(topic).reduce((sum, each) => sum + each.rates.delivered, 0);
+  const deliveries = (topic) =>
+    subscriptions(topic).reduce((sum, each) => sum + each.rates.delivered, 0);
 
   function name(topic) {
     const problems = subscriptions(topic).filter((each) => each.problem).length;
@@ -34,11 +35,13 @@ export function TopicsPage({ reading }) {
   `;
   return html`<${Page} title="Topics" actions=${actions}>
     <${Card} flush>
-      ${rows.length
-        ? html`<${Table} label="Topics" columns=${columns} rows=${rows} />`
-        : html`<${Empty} icon="topic" title=${wanted ? "No topic has that name" : "No topics yet"}>
+      ${
+        rows.length
+          ? html`<${Table} label="Topics" columns=${columns} rows=${rows} />`
+          : html`<${Empty} icon="topic" title=${wanted ? "No topic has that name" : "No topics yet"}>
             <p>A topic copies each message to its subscribers: queues, webhooks and functions.</p>
-          <//>`}
+          <//>`
+      }
     <//>
   <//>`;
 }

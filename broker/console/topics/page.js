@@ -12,7 +12,18 @@ import { confirmFirst, open } from "../ui/dialogs.js";
 import { Search } from "../ui/fields.js";
 import { Emblem, kindOfProtocol } from "../ui/icons.js";
 import { notify } from "../ui/notices.js";
-import { Badge, Button, Card, chosenTab, Copyable, Empty, Facts, Loaded, Page, Tabs } from "../ui/parts.js";
+import {
+  Badge,
+  Button,
+  Card,
+  chosenTab,
+  Copyable,
+  Empty,
+  Facts,
+  Loaded,
+  Page,
+  Tabs,
+} from "../ui/parts.js";
 import { numbers, Table } from "../ui/table.js";
 import { StatusBadge } from "./health.js";
 import { Publish } from "./publish.js";
@@ -57,8 +68,17 @@ const endpoint = (each) => html`<div class="named">
 
 const COLUMNS = [
   { title: "Endpoint", cell: endpoint, sortBy: (each) => each.endpoint },
-  { title: "Protocol", minor: true, cell: (each) => each.protocol, sortBy: (each) => each.protocol },
-  { title: "Status", cell: (each) => html`<${StatusBadge} of=${each} />`, sortBy: (each) => each.problem?.kind ?? "ok" },
+  {
+    title: "Protocol",
+    minor: true,
+    cell: (each) => each.protocol,
+    sortBy: (each) => each.protocol,
+  },
+  {
+    title: "Status",
+    cell: (each) => html`<${StatusBadge} of=${each} />`,
+    sortBy: (each) => each.problem?.kind ?? "ok",
+  },
   numbers("Delivered", (each) => each.rates.delivered, rate, true),
   numbers("Failed", (each) => each.rates.failed, rate, true),
 ];
@@ -66,11 +86,14 @@ const COLUMNS = [
 function Subscriptions({ subscriptions }) {
   const [wanted, setWanted] = useState("");
   const rows = subscriptions.filter((each) => includes(endpointName(each.endpoint), wanted));
+  rows.sort((one, other) => Boolean(other.problem) - Boolean(one.problem));
   return html`<${Card} flush>
-    ${subscriptions.length
-      ? html`<header><${Search} label="Find an endpoint" value=${wanted} onChange=${setWanted} /></header>
+    ${
+      subscriptions.length
+        ? html`<header><${Search} label="Find an endpoint" value=${wanted} onChange=${setWanted} /></header>
           <${Table} label="Subscriptions" columns=${COLUMNS} rows=${rows} />`
-      : html`<${Empty} icon="topic" title="No subscriptions"><p>What is published now reaches no one.</p><//>`}
+        : html`<${Empty} icon="topic" title="No subscriptions"><p>What is published now reaches no one.</p><//>`
+    }
   <//>`;
 }
 

@@ -9,42 +9,80 @@ import { changesOf, Editor, Settings, valuesOf } from "../ui/settings.js";
 
 const FIFO_SETTINGS = [
   {
-    group: "FIFO", name: "ContentBasedDeduplication", label: "Content-based deduplication",
-    initial: "false", flag: true, help: "A hash of the body serves as the deduplication id.",
+    group: "FIFO",
+    name: "ContentBasedDeduplication",
+    label: "Content-based deduplication",
+    initial: "false",
+    flag: true,
+    help: "A hash of the body serves as the deduplication id.",
   },
   {
-    group: "FIFO", name: "FifoThroughputScope", label: "Deduplication scope", initial: "Topic",
-    options: [["Topic", "The topic"], ["MessageGroup", "Each group"]],
+    group: "FIFO",
+    name: "FifoThroughputScope",
+    label: "Deduplication scope",
+    initial: "Topic",
+    options: [
+      ["Topic", "The topic"],
+      ["MessageGroup", "Each group"],
+    ],
     help: "Where a deduplication id must be new.",
   },
   {
-    group: "FIFO", name: "ArchivePolicy", label: "Archive policy", json: true,
+    group: "FIFO",
+    name: "ArchivePolicy",
+    label: "Archive policy",
+    json: true,
     example: '{"MessageRetentionPeriod": "30"}',
     help: "Keeps messages for a replay, for 1 to 365 days. Emptying it erases the archive.",
-    warning: (before, after) => before && after !== before && "What the new archive policy does not cover is erased.",
+    warning: (before, after) =>
+      before && after !== before && "What the new archive policy does not cover is erased.",
   },
 ];
 
 const SETTINGS = [
   { group: "Delivery", name: "DisplayName", label: "Display name", help: "Up to 100 characters." },
   {
-    group: "Delivery", name: "MaximumMessageSize", label: "Maximum message size", initial: "262144",
-    range: [1024, 1_048_576], unit: "bytes", help: "The body and the attributes together.",
+    group: "Delivery",
+    name: "MaximumMessageSize",
+    label: "Maximum message size",
+    initial: "262144",
+    range: [1024, 1_048_576],
+    unit: "bytes",
+    help: "The body and the attributes together.",
   },
   {
-    group: "Delivery", name: "DeliveryPolicy", label: "Delivery policy", json: true,
+    group: "Delivery",
+    name: "DeliveryPolicy",
+    label: "Delivery policy",
+    json: true,
     example: '{"http": {"defaultHealthyRetryPolicy": {"numRetries": 3}}}',
     help: "How webhooks are retried, unless a subscription says otherwise.",
   },
   {
-    group: "Security", name: "SignatureVersion", label: "Signature", initial: "1",
-    options: [["1", "Version 1: SHA-1"], ["2", "Version 2: SHA-256"]], help: "How envelopes are signed.",
+    group: "Security",
+    name: "SignatureVersion",
+    label: "Signature",
+    initial: "1",
+    options: [
+      ["1", "Version 1: SHA-1"],
+      ["2", "Version 2: SHA-256"],
+    ],
+    help: "How envelopes are signed.",
   },
   {
-    group: "Security", name: "KmsMasterKeyId", label: "KMS key", example: "alias/aws/sns",
+    group: "Security",
+    name: "KmsMasterKeyId",
+    label: "KMS key",
+    example: "alias/aws/sns",
     help: "The id, ARN or alias of a key that encrypts bodies.",
   },
-  { group: "Security", name: "Policy", label: "Access policy", json: true, help: "Who may publish and subscribe." },
+  {
+    group: "Security",
+    name: "Policy",
+    label: "Access policy",
+    json: true,
+    help: "Who may publish and subscribe.",
+  },
 ];
 
 export function CreateTopic() {
@@ -53,7 +91,9 @@ export function CreateTopic() {
   const fifo = values.fifo || values.name.endsWith(".fifo");
   async function create() {
     const Name = fifo ? values.name.replace(/(\.fifo)?$/, ".fifo") : values.name;
-    const Attributes = fifo ? { FifoTopic: "true", ...changesOf(FIFO_SETTINGS, defaults, values) } : {};
+    const Attributes = fifo
+      ? { FifoTopic: "true", ...changesOf(FIFO_SETTINGS, defaults, values) }
+      : {};
     await sns("CreateTopic", { Name, Attributes });
     go("topics", Name);
   }
@@ -80,7 +120,8 @@ export function TopicSettings({ topic }) {
     for (const [AttributeName, AttributeValue] of Object.entries(changes)) {
       await sns("SetTopicAttributes", { TopicArn, AttributeName, AttributeValue });
     }
-    if (set.length) await sns("TagResource", { ResourceArn, Tags: set.map(([Key, Value]) => ({ Key, Value })) });
+    if (set.length)
+      await sns("TagResource", { ResourceArn, Tags: set.map(([Key, Value]) => ({ Key, Value })) });
     if (removed.length) await sns("UntagResource", { ResourceArn, TagKeys: removed });
   }
   const settings = topic.fifo ? [...SETTINGS, ...FIFO_SETTINGS] : SETTINGS;

@@ -13,7 +13,10 @@ import { addGrant, proposedGrant } from "./grant.js";
 const CAPTURED = "Nothing is sent. Its messages appear in the inbox.";
 const PROTOCOLS = {
   sqs: { label: "Queue", help: "A queue's name, or the ARN of one elsewhere." },
-  https: { label: "Webhook (HTTPS)", help: "A URL. It must visit the SubscribeURL that it is sent." },
+  https: {
+    label: "Webhook (HTTPS)",
+    help: "A URL. It must visit the SubscribeURL that it is sent.",
+  },
   http: { label: "Webhook (HTTP)", help: "A URL. It must visit the SubscribeURL that it is sent." },
   lambda: { label: "Function", help: "The ARN of a declared function." },
   email: { label: "Email", help: CAPTURED },
@@ -22,7 +25,10 @@ const PROTOCOLS = {
 };
 
 export const RAW_SETTING = {
-  name: "RawMessageDelivery", label: "Raw delivery", initial: "false", flag: true,
+  name: "RawMessageDelivery",
+  label: "Raw delivery",
+  initial: "false",
+  flag: true,
   help: "A queue or a webhook gets the body alone, with no JSON envelope.",
 };
 const SETTINGS = [RAW_SETTING, ...FILTER_SETTINGS];
@@ -34,7 +40,10 @@ export function Subscribe({ topic }) {
   const { protocol } = values;
   const typed = values.endpoint.trim();
   const queue = queues.find((each) => protocol === "sqs" && [each.name, each.arn].includes(typed));
-  const { data: grant, error } = useLoad(() => queue && proposedGrant(queue.arn, topic.arn), [queue?.arn]);
+  const { data: grant, error } = useLoad(
+    () => queue && proposedGrant(queue.arn, topic.arn),
+    [queue?.arn],
+  );
 
   async function subscribe() {
     const Endpoint = queue?.arn ?? typed;
@@ -52,11 +61,13 @@ export function Subscribe({ topic }) {
       <${Field} label="Endpoint" required list="queues" help=${PROTOCOLS[protocol].help} ...${bind("endpoint")} />
       <datalist id="queues">${protocol === "sqs" && queues.map((each) => html`<option value=${each.name} />`)}</datalist>
     </div>
-    ${grant?.needed &&
-    html`<div class="callout busy">
+    ${
+      grant?.needed &&
+      html`<div class="callout busy">
       <${Check} label="Let ${topic.name} send to ${queue.name}" ...${bind("grant")}
         help="Adds a statement to the queue's policy. Without it nothing is delivered, as on AWS." />
-    </div>`}
+    </div>`
+    }
     <${Settings} settings=${SETTINGS} bind=${bind} />
     <${FilterTrial} values=${values} />
   <//>`;

@@ -17,16 +17,26 @@ import { Health, Redeliver, StatusBadge } from "./health.js";
 import { RAW_SETTING } from "./subscribe.js";
 
 const DEAD_LETTERS = {
-  group: "Delivery", name: "RedrivePolicy", label: "Redrive policy", json: true,
+  group: "Delivery",
+  name: "RedrivePolicy",
+  label: "Redrive policy",
+  json: true,
   example: '{"deadLetterTargetArn": "arn:aws:sqs:…"}',
   help: "A queue that takes what cannot be delivered. Without one, such messages are kept here.",
 };
 const RETRIES = {
-  group: "Delivery", name: "DeliveryPolicy", label: "Delivery policy", json: true,
-  example: '{"healthyRetryPolicy": {"numRetries": 3}}', help: "How this webhook is retried.",
+  group: "Delivery",
+  name: "DeliveryPolicy",
+  label: "Delivery policy",
+  json: true,
+  example: '{"healthyRetryPolicy": {"numRetries": 3}}',
+  help: "How this webhook is retried.",
 };
 const REPLAY = {
-  group: "Delivery", name: "ReplayPolicy", label: "Replay policy", json: true,
+  group: "Delivery",
+  name: "ReplayPolicy",
+  label: "Replay policy",
+  json: true,
   example: '{"PointType": "Timestamp", "StartingPoint": "2027-01-01T10:00:00Z"}',
   help: "Sends the topic's archive again from that time on.",
 };
@@ -67,7 +77,10 @@ function Kept({ arn }) {
       `;
       const trace = html`<a href=${link("trace", message.message_id)}>${message.message_id}</a>`;
       return html`<${Entry} key=${message.message_id} summary=${summary}>
-        <${Facts} of=${[["Trace", trace], ["Reason", message.reason]]} />
+        <${Facts} of=${[
+          ["Trace", trace],
+          ["Reason", message.reason],
+        ]} />
         ${message.body && html`<${Text} label="Body" text=${message.body} />`}
         <${Attributes} of=${message.attributes} />
         <${Redeliver} arn=${arn} messageId=${message.message_id} />
@@ -77,7 +90,9 @@ function Kept({ arn }) {
   <//>`;
 }
 
-function SubscriptionSettings({ subscription: { arn: SubscriptionArn, protocol, topic_arn: topicArn } }) {
+function SubscriptionSettings({
+  subscription: { arn: SubscriptionArn, protocol, topic_arn: topicArn },
+}) {
   const isWebhook = kindOfProtocol(protocol) === "webhook";
   const settings = [
     (isWebhook || protocol === "sqs") && { ...RAW_SETTING, group: "Delivery" },
@@ -86,7 +101,9 @@ function SubscriptionSettings({ subscription: { arn: SubscriptionArn, protocol, 
     topicArn.endsWith(".fifo") && REPLAY,
     ...FILTER_SETTINGS,
   ].filter(Boolean);
-  const read = async () => ({ attributes: (await sns("GetSubscriptionAttributes", { SubscriptionArn })).Attributes });
+  const read = async () => ({
+    attributes: (await sns("GetSubscriptionAttributes", { SubscriptionArn })).Attributes,
+  });
   async function write(changes) {
     const entries = Object.entries(changes);
     // A nested policy is valid only on the body: it must go before the scope leaves the body.

@@ -22,11 +22,13 @@ export function Fate({ fate, trace }) {
       <${Badge} tone=${tone}>${title}<//>
     </div>
     ${fate.reason && !isTold && html`<p>${fate.reason}</p>`}
-    ${hasStory &&
-    html`<ol class="steps">
+    ${
+      hasStory &&
+      html`<ol class="steps">
       ${fate.steps.map((step, index) => html`<${Step} step=${step} before=${fate.steps[index - 1]} since=${trace.published_at} />`)}
       ${retryAt && html`<li><b>Next attempt <${In} at=${retryAt} /></b></li>`}
-    </ol>`}
+    </ol>`
+    }
     ${fate.fix && html`<${Fix} statement=${fate.fix} topicArn=${trace.topic_arn} />`}
     ${fate.outcome === "kept" && html`<${Redeliver} arn=${fate.subscription_arn} messageId=${trace.message_id} />`}
   </article>`;

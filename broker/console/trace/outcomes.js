@@ -26,6 +26,9 @@ export const severity = (outcome) => Object.keys(OUTCOMES).indexOf(outcome);
 export function Outcomes({ counts }) {
   const badges = Object.entries(OUTCOMES)
     .filter(([name]) => counts[name])
-    .map(([name, { tone, title }]) => html`<${Badge} tone=${tone}>${counts[name]} ${title.toLowerCase()}<//>`);
+    .map(
+      ([name, { tone, title }]) =>
+        html`<${Badge} tone=${tone}>${counts[name]} ${title.toLowerCase()}<//>`,
+    );
   return html`<span class="named">${badges.length ? badges : html`<${Badge}>No subscribers<//>`}</span>`;
 }

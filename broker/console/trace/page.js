@@ -42,15 +42,19 @@ function Trace({ id }) {
 
 function Fates({ trace }) {
   const [limit, setLimit] = useState(FATES_AT_A_TIME);
-  const fates = trace.fates.toSorted((one, other) => severity(one.outcome) - severity(other.outcome));
+  const fates = trace.fates.toSorted(
+    (one, other) => severity(one.outcome) - severity(other.outcome),
+  );
   return html`<${Card} flush title="Where it went" actions=${html`<${Outcomes} counts=${trace.outcomes} />`}>
     ${fates.slice(0, limit).map((fate) => html`<${Fate} key=${fate.subscription_arn} fate=${fate} trace=${trace} />`)}
     ${!fates.length && html`<${Empty} icon="topic" title="The topic has no subscriptions" />`}
-    ${fates.length > limit &&
-    html`<footer class="more">
+    ${
+      fates.length > limit &&
+      html`<footer class="more">
       <span>${count(limit)} of ${count(fates.length)}</span>
       <${Button} tone="small" onClick=${() => setLimit(limit + FATES_AT_A_TIME)}>Show more<//>
-    </footer>`}
+    </footer>`
+    }
   <//>`;
 }
 
@@ -68,9 +72,11 @@ function Published({ trace }) {
   return html`<${Card} title="What was published">
     <div class="stack">
       <${Facts} of=${facts} />
-      ${trace.message
-        ? html`<${Text} label="Body" text=${trace.message} />`
-        : html`<small>The log leaves out large and encrypted bodies.</small>`}
+      ${
+        trace.message
+          ? html`<${Text} label="Body" text=${trace.message} />`
+          : html`<small>The log leaves out large and encrypted bodies.</small>`
+      }
       <${Attributes} of=${trace.attributes} />
     </div>
   <//>`;

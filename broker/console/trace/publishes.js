@@ -16,7 +16,9 @@ export function Publishes({ topic }) {
     // A line must not move from under the hand that is about to choose it.
     unless: () => list.current?.querySelector("a:hover, a:focus"),
   });
-  const line = (each) => html`<a class="entry line" key=${each.message_id} href=${link("trace", each.message_id)}>
+  const line = (
+    each,
+  ) => html`<a class="entry line" key=${each.message_id} href=${link("trace", each.message_id)}>
     ${!topic && html`<b>${isHere(each.topic_arn) ? nameOf(each.topic_arn) : each.topic_arn}</b>`}
     <code class="preview">${preview(each.message ?? each.message_id)}</code>
     <${Outcomes} counts=${each.outcomes} />

@@ -30,7 +30,10 @@ function coloured(all) {
 const COLUMNS = [
   { title: "Attribute", cell: ([name]) => html`<code>${name}</code>` },
   { title: "Type", cell: ([, value]) => value.DataType },
-  { title: "Value", cell: ([, value]) => html`<code>${value.StringValue ?? value.BinaryValue}</code>` },
+  {
+    title: "Value",
+    cell: ([, value]) => html`<code>${value.StringValue ?? value.BinaryValue}</code>`,
+  },
 ];
 
 export function Attributes({ of }) {
@@ -44,12 +47,15 @@ export function Attributes({ of }) {
 /** The SNS envelope that a body is, if it is one. */
 export function envelopeOf(body) {
   const value = parsed(body);
-  const hasTexts = ["Type", "Message", "MessageId"].every((name) => typeof value?.[name] === "string");
+  const hasTexts = ["Type", "Message", "MessageId"].every(
+    (name) => typeof value?.[name] === "string",
+  );
   return hasTexts ? value : null;
 }
 
 /** The beginning of a body, or of the message in it if it is an envelope. */
-export const preview = (body) => (envelopeOf(body)?.Message ?? body).slice(0, 300).replace(/\s+/g, " ");
+export const preview = (body) =>
+  (envelopeOf(body)?.Message ?? body).slice(0, 300).replace(/\s+/g, " ");
 
 /** A line of a list, which opens. What it holds is drawn only then. */
 export function Entry({ summary, children }) {

@@ -33,7 +33,9 @@ export function Field({ label, help, unit, rows, options, value = "", onChange, 
   let control = html`<input ...${shared} />`;
   if (rows) control = html`<textarea rows=${rows} ...${shared} />`;
   if (options) {
-    const choices = options.map(([each, text]) => html`<option value=${each}>${text ?? each}</option>`);
+    const choices = options.map(
+      ([each, text]) => html`<option value=${each}>${text ?? each}</option>`,
+    );
     control = html`<select ...${shared}>${choices}</select>`;
   }
   return html`<div class="field ${rows ? "spans" : ""}">

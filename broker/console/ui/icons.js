@@ -38,8 +38,15 @@ export const Icon = ({ name }) =>
   html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
 
 /** An icon on a tile in the colour of its kind. */
-export const Emblem = ({ kind }) => html`<span class="emblem ${kind}"><${Icon} name=${kind} /></span>`;
+export const Emblem = ({ kind }) =>
+  html`<span class="emblem ${kind}"><${Icon} name=${kind} /></span>`;
 
-const KINDS = { sqs: "queue", lambda: "function", http: "webhook", https: "webhook", "email-json": "email" };
+const KINDS = {
+  sqs: "queue",
+  lambda: "function",
+  http: "webhook",
+  https: "webhook",
+  "email-json": "email",
+};
 
 export const kindOfProtocol = (protocol) => KINDS[protocol] ?? protocol;

@@ -18,10 +18,12 @@ export function Pairs({ noun, typed, value: rows, onChange }) {
     ${rows.map(
       (row, index) => html`<div>
         <input placeholder="Name" ...${cell(row, index, "name")} />
-        ${typed &&
-        html`<select ...${cell(row, index, "type")}>
+        ${
+          typed &&
+          html`<select ...${cell(row, index, "type")}>
           ${TYPES.map((type) => html`<option>${type}</option>`)}
-        </select>`}
+        </select>`
+        }
         <input placeholder=${row.type === "Binary" ? "Base64" : "Value"} ...${cell(row, index, "value")} />
         <${IconButton} icon="close" label="Remove ${noun.toLowerCase()} ${index + 1}"
           onClick=${() => onChange(rows.toSpliced(index, 1))} />
@@ -35,7 +37,8 @@ const filled = (rows) => rows.filter((row) => row.name || row.value);
 
 export const tagRows = (tags) => Object.entries(tags).map(([name, value]) => ({ name, value }));
 
-export const tagsOf = (rows) => Object.fromEntries(filled(rows).map((row) => [row.name, row.value]));
+export const tagsOf = (rows) =>
+  Object.fromEntries(filled(rows).map((row) => [row.name, row.value]));
 
 export const attributesOf = (rows) =>
   Object.fromEntries(

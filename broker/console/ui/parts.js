@@ -12,6 +12,7 @@ export function Page({ title, kind, parent, badges, actions, fills, children }) 
   const heading = useRef(null);
   useEffect(() => {
     document.title = `${title} · fanq`;
+    scrollTo(0, 0);
     // The link that led here is gone, and the keyboard would otherwise start again at the top.
     if (document.activeElement === document.body) heading.current.focus();
   }, [title]);
@@ -46,7 +47,8 @@ export const Button = ({ icon, tone = "", busy, children, ...rest }) => html`
 export const IconButton = ({ label, ...rest }) =>
   html`<${Button} tone="bare" aria-label=${label} title=${label} ...${rest} />`;
 
-export const Badge = ({ tone = "", children }) => html`<span class="badge ${tone}">${children}</span>`;
+export const Badge = ({ tone = "", children }) =>
+  html`<span class="badge ${tone}">${children}</span>`;
 
 export const Tabs = ({ base, tabs, current }) => html`
   <nav class="tabs" aria-label="Sections">
@@ -58,7 +60,8 @@ export const Tabs = ({ base, tabs, current }) => html`
 `;
 
 /** The tab that the address names, or else the first. */
-export const chosenTab = (tabs, part) => tabs.find((name) => name.toLowerCase() === part) ?? tabs[0];
+export const chosenTab = (tabs, part) =>
+  tabs.find((name) => name.toLowerCase() === part) ?? tabs[0];
 
 export const Empty = ({ icon, title, children }) => html`
   <div class="empty"><${Icon} name=${icon} /><h2>${title}</h2>${children}</div>
@@ -70,7 +73,9 @@ export const Failure = ({ error }) =>
 /** The outcome of `useLoad`. Its child is a function of the data. */
 export function Loaded({ result: { data, error }, children }) {
   if (data) return children(data);
-  return error ? html`<${Failure} error=${error} />` : html`<p class="loading" role="status">Loading…</p>`;
+  return error
+    ? html`<${Failure} error=${error} />`
+    : html`<p class="loading" role="status">Loading…</p>`;
 }
 
 /** Pairs of a name and a value. Those with no value are left out. */
@@ -89,12 +94,15 @@ export function Ago({ at }) {
   return html`<time title=${moment(at)}>${seconds < 2 ? "just now" : `${duration(seconds)} ago`}</time>`;
 }
 
-export const In = ({ at }) => html`<time title=${moment(at)}>in ${duration((at - now()) / 1000)}</time>`;
+export const In = ({ at }) =>
+  html`<time title=${moment(at)}>in ${duration((at - now()) / 1000)}</time>`;
 
 /** A page on plain HTTP has no clipboard, except on localhost. */
 export function Copy({ text, label }) {
   const copy = () => navigator.clipboard.writeText(text).then(() => notify("Copied."));
-  return navigator.clipboard && html`<${IconButton} icon="copy" label="Copy ${label}" onClick=${copy} />`;
+  return (
+    navigator.clipboard && html`<${IconButton} icon="copy" label="Copy ${label}" onClick=${copy} />`
+  );
 }
 
 export const Copyable = ({ text, label }) =>

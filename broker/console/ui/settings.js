@@ -29,7 +29,9 @@ export const valuesOf = (settings, attributes = {}) =>
 /** The attributes that the form has changed. Sending no others spares someone else's edits. */
 export const changesOf = (settings, before, values) =>
   Object.fromEntries(
-    settings.filter(({ name }) => values[name] !== before[name]).map(({ name }) => [name, values[name]]),
+    settings
+      .filter(({ name }) => values[name] !== before[name])
+      .map(({ name }) => [name, values[name]]),
   );
 
 /** Which tags to set, and which to remove. */
@@ -71,19 +73,29 @@ export function Editor(properties) {
 }
 
 function Form({ title, settings, stored, read, write, children }) {
-  const formOf = ({ attributes, tags = {} }) => ({ ...valuesOf(settings, attributes), tags: tagRows(tags) });
+  const formOf = ({ attributes, tags = {} }) => ({
+    ...valuesOf(settings, attributes),
+    tags: tagRows(tags),
+  });
   const [before, setBefore] = useState(() => formOf(stored));
   const [values, bind, setValues] = useForm(before);
   async function commit() {
-    await write(changesOf(settings, before, values), tagChanges(tagsOf(before.tags), tagsOf(values.tags)));
+    await write(
+      changesOf(settings, before, values),
+      tagChanges(tagsOf(before.tags), tagsOf(values.tags)),
+    );
     const saved = formOf(await read());
     setBefore(saved);
     setValues(saved);
     notify("Saved.");
   }
   const [save, { busy, error }] = useAction(() => {
-    const warning = settings.map(({ name, warning }) => warning?.(before[name], values[name])).find(Boolean);
-    return warning ? confirmFirst({ title: "Save?", text: warning, verb: "Save", action: commit }) : commit();
+    const warning = settings
+      .map(({ name, warning }) => warning?.(before[name], values[name]))
+      .find(Boolean);
+    return warning
+      ? confirmFirst({ title: "Save?", text: warning, verb: "Save", action: commit })
+      : commit();
   });
   return html`<${Card} title=${title}>
     <form class="stack" onSubmit=${submitting(save)}>

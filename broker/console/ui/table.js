@@ -12,7 +12,11 @@ const collator = new Intl.Collator("en", { numeric: true });
 export function Table({ label, columns, rows, keyOf = (row) => row.arn }) {
   const [order, setOrder] = useState({});
   const [limit, setLimit] = useState(ROWS_AT_A_TIME);
-  const sorted = sort(rows, columns.find((each) => each.title === order.title), order.descending);
+  const sorted = sort(
+    rows,
+    columns.find((each) => each.title === order.title),
+    order.descending,
+  );
   const kind = (column) => `${column.number ? "number" : ""} ${column.minor ? "minor" : ""}`;
 
   function heading(column) {
@@ -37,17 +41,21 @@ export function Table({ label, columns, rows, keyOf = (row) => row.arn }) {
         </tbody>
       </table>
     </div>
-    ${rows.length > limit &&
-    html`<footer class="more">
+    ${
+      rows.length > limit &&
+      html`<footer class="more">
       <span>${count(limit)} of ${count(rows.length)}</span>
       <${Button} tone="small" onClick=${() => setLimit(limit + ROWS_AT_A_TIME)}>Show more<//>
-    </footer>`}`;
+    </footer>`
+    }`;
 }
 
 function sort(rows, column, descending) {
   if (!column) return rows;
   const compare = column.number ? (one, other) => one - other : collator.compare;
-  return rows.toSorted((one, other) => compare(column.sortBy(one), column.sortBy(other)) * (descending ? -1 : 1));
+  return rows.toSorted(
+    (one, other) => compare(column.sortBy(one), column.sortBy(other)) * (descending ? -1 : 1),
+  );
 }
 
 /** A column of numbers, in which zeros recede. */
@@ -58,6 +66,8 @@ export const numbers = (title, valueOf, format = count, minor = false) => ({
   sortBy: (row) => valueOf(row) ?? -1,
   cell(row) {
     const value = valueOf(row);
-    return value ? format(value) : html`<span class="faint">${value === 0 ? format(0) : "–"}</span>`;
+    return value
+      ? format(value)
+      : html`<span class="faint">${value === 0 ? format(0) : "–"}</span>`;
   },
 });

@@ -14,7 +14,7 @@ def main():
     with Kit(memory=True, port=0, log_level="error") as kit, chromium() as browser:
         shop = Shop(kit)
         shop.fail_to_bill(3)
-        page = browser.new_page(viewport={"width": 1500, "height": 640})
+        page = browser.new_page(viewport={"width": 1560, "height": 600})
         page.goto(f"{kit.url}/_fanq/")
         deadline = time.monotonic() + 6  # rates take a few readings
         while time.monotonic() < deadline:

@@ -31,6 +31,20 @@ DECLARED = {
 }
 
 
+def backlog_alarm(name, threshold):
+    return {
+        "AlarmName": name,
+        "Namespace": "AWS/SQS",
+        "MetricName": "ApproximateNumberOfMessagesVisible",
+        "Dimensions": [{"Name": "QueueName", "Value": "billing"}],
+        "Statistic": "Maximum",
+        "Period": 60,
+        "EvaluationPeriods": 1,
+        "Threshold": threshold,
+        "ComparisonOperator": "GreaterThanThreshold",
+    }
+
+
 class Shop:
     def __init__(self, kit):
         self.kit = kit

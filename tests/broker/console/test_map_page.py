@@ -118,4 +118,4 @@ def test_500_queues_stay_usable_through_search_and_focus(console, kit):
     console.button("Focus: tenant-199").click()
     expect(names(console)).to_have_count(230)
     console.button("Zoom out").click()
-    expect(console.button("80%")).to_be_visible()
+    expect(console.button("60%")).to_be_visible()

@@ -158,7 +158,9 @@ def test_a_blocked_group_says_why_and_is_freed_by_deleting_its_head(console, kit
         queue.send(body, MessageGroupId=group, MessageDeduplicationId=body)
     kit.sqs.receive_message(QueueUrl=queue.url, VisibilityTimeout=120)
     console.open("queues/jobs.fifo")
-    expect(console.main.locator("summary").first).to_contain_text(re.compile("In flight.*1 receive"))
+    expect(console.main.locator("summary").first).to_contain_text(
+        re.compile("In flight.*1 receive")
+    )
     console.link("Groups").click()
     expect(console.row("stuck")).to_contain_text("is in flight, and is visible in 2 min")
     expect(console.row("free")).to_contain_text("Ready")

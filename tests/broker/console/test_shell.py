@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from tests.broker.auth.support import statement, users
 from tests.broker.console.browser import PLAIN_HOST
-from tests.broker.console.shop import ORDERS
+from tests.broker.console.shop import ORDERS, backlog_alarm
 from tests.support.sqs import QueueClient
 from tests.topics.support import Receiver, Wiring
 
@@ -22,12 +22,16 @@ WITH_KEYS = users(ann=[statement("sqs:*", "arn:aws:sqs:*:*:anns-*")])
 HOSTILE = "<img/src=x/onerror=alert(1)><script>alert(2)</script>"
 PAGES = [
     *("map", "queues", "topics", "trace", "metrics", "inbox"),
-    *(f"queues/billing-dead/{tab}" for tab in ("messages", "live", "redrive", "metrics", "settings")),
+    *(
+        f"queues/billing-dead/{tab}"
+        for tab in ("messages", "live", "redrive", "metrics", "settings")
+    ),
     *(f"topics/orders/{tab}" for tab in ("subscriptions", "publishes", "metrics", "settings")),
     "queues/review.fifo/groups",
 ]
 UNLABELLED = """[...document.querySelectorAll("input, select, textarea, button, a, progress")]
-    .filter((each) => !(each.labels?.length || each.ariaLabel || each.matches("a, button") && each.innerText))
+    .filter((each) => !each.labels?.length && !each.ariaLabel)
+    .filter((each) => !(each.matches("a, button") && each.innerText))
     .filter((each) => each.checkVisibility()).map((each) => each.outerHTML)"""
 
 
@@ -93,7 +97,8 @@ def test_a_user_sees_and_does_only_what_their_policy_allows(console, kit):
     kit.wire("orders", "anns-work", "billing")
     console.open()
     sign_in(console, "ann")
-    expect(console.main.locator(".node b")).to_have_text(["anns-work"])
+    # A topic's default policy lets everyone in its account read its attributes.
+    expect(console.main.locator(".node b")).to_have_text(["orders", "anns-work"])
     console.open("queues/billing")
     expect(console.main.get_by_role("alert")).to_contain_text("user/ann is not authorized")
 
@@ -102,7 +107,7 @@ def test_hostile_markup_stays_text_wherever_it_is_shown(console, kit):
     wiring, receiver = Wiring(kit), Receiver()
     with receiver:
         topic = wiring.topic(DisplayName=HOSTILE)
-        queue = wiring.subscriber(topic, raw=False)
+        wiring.subscriber(topic, raw=False)
         hook = wiring.webhook(topic, receiver, f"{receiver.url}/{HOSTILE}")
         receiver.default = 500, {}, HOSTILE.encode()
         attributes = {"kind": {"DataType": "String", "StringValue": HOSTILE}}
@@ -110,13 +115,13 @@ def test_hostile_markup_stays_text_wherever_it_is_shown(console, kit):
         message_id = wiring.publish(topic, body, Subject=HOSTILE, MessageAttributes=attributes)
         kit.wait_until_idle()
         receiver.close()
-    kit.sqs.tag_queue(QueueUrl=queue.url, Tags={"note": HOSTILE})
     kit.sns.subscribe(TopicArn=topic, Protocol="email", Endpoint=f"{HOSTILE}@example.com")
     ordered = QueueClient(kit.sqs, "jobs.fifo")
     ordered.send(HOSTILE, MessageGroupId=HOSTILE, MessageDeduplicationId=HOSTILE)
+    kit.client("cloudwatch").put_metric_alarm(**backlog_alarm(HOSTILE, 1))
 
     shown_on = ["", "topics/orders", f"subscriptions/{hook}", "trace", "inbox", "queues/billing"]
-    shown_on += ["queues/jobs.fifo/groups", f"queues/{HOSTILE.replace('/', '%2F')}"]
+    shown_on += ["metrics", "queues/jobs.fifo/groups", f"queues/{HOSTILE.replace('/', '%2F')}"]
     for address in [*shown_on, f"trace/{message_id}"]:
         console.open(address)
         expect(console.main).to_contain_text(HOSTILE)
@@ -124,8 +129,13 @@ def test_hostile_markup_stays_text_wherever_it_is_shown(console, kit):
             line.click()
         expect(console.main.locator("img, script")).to_have_count(0)
     expect(console.field("Reply")).to_have_text(HOSTILE)
+
+    # No tag can hold markup, but the refusal repeats it.
     console.open("queues/billing/settings")
-    expect(console.field("Tag 1 value")).to_have_value(HOSTILE)
+    console.button("Add tag").click()
+    console.field("Tag 1 name").fill(HOSTILE)
+    console.button("Save changes").click()
+    expect(console.main.get_by_role("alert")).to_contain_text(HOSTILE)
 
 
 def test_the_browser_itself_refuses_markup_and_other_origins(console):
@@ -133,7 +143,8 @@ def test_the_browser_itself_refuses_markup_and_other_origins(console):
     refusals = console.page.evaluate(
         """async () => {
             const refused = [];
-            document.addEventListener("securitypolicyviolation", (event) => refused.push(event.violatedDirective));
+            const note = (event) => refused.push(event.violatedDirective);
+            document.addEventListener("securitypolicyviolation", note);
             try { document.body.innerHTML = "<b>x</b>"; } catch {}
             await fetch(location.href.replace("127.0.0.1", "broker.test")).catch(() => {});
             await new Promise((resolve) => setTimeout(resolve));
@@ -173,6 +184,7 @@ def test_a_message_is_sent_with_the_keyboard_alone(console, kit, shop):
     keyboard.type("typed")
     keyboard.press("Tab")
     keyboard.press("Enter")
+    expect(console.dialog).to_have_count(0)
     expect(console.button("Send message")).to_be_focused()
     assert kit.wait_for("billing-dead").text == "typed"
 
@@ -180,7 +192,11 @@ def test_a_message_is_sent_with_the_keyboard_alone(console, kit, shop):
 def test_every_page_fits_a_phone_and_labels_its_controls(console, kit, shop):
     console.page.set_viewport_size({"width": 360, "height": 740})
     shop.fail_to_bill(2)
-    for address in [*PAGES, f"trace/{shop.order()}", f"subscriptions/{shop.webhook.subscription_arn}"]:
+    for address in [
+        *PAGES,
+        f"trace/{shop.order()}",
+        f"subscriptions/{shop.webhook.subscription_arn}",
+    ]:
         console.open(address)
         expect(console.main.get_by_role("heading", level=1)).to_be_visible()
         expect(console.main.locator(".loading")).to_have_count(0)

@@ -1,0 +1,121 @@
+"""What the web console costs other clients. It is played by the requests that its pages make."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from statistics import median
+from typing import Any
+
+import msgspec
+
+from bench.connection import BenchError, Connection
+from bench.process import Server
+from bench.scenes import BATCH, create_queues, queue_route, steady_rates, topic_route
+from bench.traffic import Traffic
+from bench.trial import RATE, Figures, Trial
+from bench.workloads import EVERY_STORE, Target, workload
+
+# As in broker/console/base/load.js.
+POLL_SECONDS, PAUSE_PER_ANSWER, LONGEST_PAUSE_SECONDS = 2, 40, 15
+MESSAGES = "/_fanq/queues/work/messages?limit=25"
+QUEUE_PAGE = ("/_fanq/map", "/_fanq/queues/work", MESSAGES)
+"""The page that asks for the most."""
+READINGS = 50
+
+
+async def get(connection: Connection, path: str) -> bytes:
+    return await connection.call(f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode())
+
+
+async def timed_get(connection: Connection, path: str) -> tuple[bytes, float]:
+    began = time.perf_counter()
+    return await get(connection, path), time.perf_counter() - began
+
+
+@asynccontextmanager
+async def open_console(server: Server) -> AsyncIterator[None]:
+    async def poll(path: str) -> None:
+        connection, last = server.connection(), 0.0
+        while True:
+            _, took = await timed_get(connection, path)
+            rest, last = min(min(took, last) * PAUSE_PER_ANSWER, LONGEST_PAUSE_SECONDS), took
+            await asyncio.sleep(max(POLL_SECONDS, rest))
+
+    async with asyncio.TaskGroup() as group:
+        polls = [group.create_task(poll(path)) for path in QUEUE_PAGE]
+        yield
+        for task in polls:
+            task.cancel()
+
+
+@workload(
+    Target(">=", 0.95, "of unwatched rate", on=EVERY_STORE),
+    Target("<=", 5, "console cpu %", on=EVERY_STORE),
+    peers=[],
+)
+async def console_open(trial: Trial) -> Figures:
+    """As batch, among 500 queues of which 100 are subscribed, with a console open and without."""
+    async with trial.server() as server:
+        await create_queues(server, 399)
+        await topic_route(server, matching=100)
+        traffic = Traffic(server, [await queue_route(server, BATCH)], BATCH)
+        connection = server.connection()
+        await get(connection, "/_fanq/map")  # The first request loads aiohttp.
+        before = await steady_rates(trial, server, traffic)
+        async with open_console(server):
+            watched = await steady_rates(trial, server, traffic)
+        after = await steady_rates(trial, server, traffic)
+
+        # A few percent drown in the noise of a rate, so the requests are also timed alone.
+        with trial.measure(server) as usage:
+            for path in QUEUE_PAGE * READINGS:
+                await get(connection, path)
+    return watched | {
+        "of unwatched rate": 2 * watched[RATE] / (before[RATE] + after[RATE]),
+        "console cpu %": 100 * usage.server_cpu / READINGS / POLL_SECONDS,
+    }
+
+
+@workload(
+    Target("<=", 200, "slowest page ms", on=EVERY_STORE),
+    Target("<=", 20, "p99 call in search ms", on=EVERY_STORE),
+    peers=[],
+)
+async def console_deep(trial: Trial) -> Figures:
+    """Pages all through a queue of 1,000,000, and another client's calls while it is searched."""
+    depth = trial.scaled(1_000_000)
+    async with trial.server() as server:
+        await Traffic(server, [await queue_route(server, BATCH)], BATCH).fill(depth)
+        connection, calls = server.connection(), []
+        await get(connection, "/_fanq/identity")  # The first request loads aiohttp.
+
+        async def search() -> list[str]:
+            places, scanned = ["0"], 0
+            while places[-1] is not None:
+                path = f"{MESSAGES}&search=absent&after={places[-1]}"
+                page: Any = msgspec.json.decode(await get(connection, path))
+                places.append(page["next"])
+                scanned += page["scanned"]
+            if scanned != depth:
+                raise BenchError(f"the search read {scanned} of {depth} messages")
+            return places[:-1]
+
+        with trial.measure(server) as usage:
+            searching = asyncio.create_task(search())
+            while not searching.done():
+                began = time.perf_counter()
+                await server.sqs("GetQueueUrl", QueueName="work")
+                calls.append(time.perf_counter() - began)
+                await asyncio.sleep(0.002)
+        pages = [
+            (await timed_get(connection, f"{MESSAGES}&after={at}"))[1] for at in await searching
+        ]
+        _, counting = await timed_get(connection, "/_fanq/map")
+    return usage.rates(depth) | {
+        "median page ms": 1000 * median(pages),
+        "slowest page ms": 1000 * max(pages),
+        "map ms": 1000 * counting,
+        "p99 call in search ms": 1000 * sorted(calls)[len(calls) * 99 // 100],
+        "slowest call in search ms": 1000 * max(calls),
+    }

@@ -86,6 +86,8 @@ def _unfit(catalog: Catalog, queue: Queue, target_arn: str) -> str | None:
         return "A queue cannot be its own dead-letter queue."
     if target is None or target.hidden:
         return "Dead letter target does not exist."
+    if _leads_to(catalog, target, queue.arn):
+        return "Dead-letter queues cannot form a loop."
     if target.fifo != queue.fifo:
         return "Dead-letter queue must be same type of queue as the source."
     if target.redrive_allow_policy:
@@ -94,6 +96,15 @@ def _unfit(catalog: Catalog, queue: Queue, target_arn: str) -> str | None:
         if allowed.redrive_permission != "allowAll" and not listed:
             return f"The RedriveAllowPolicy of {target_arn} does not admit this queue."
     return None
+
+
+def _leads_to(catalog: Catalog, queue: Queue | None, arn: str) -> bool:
+    """In a loop a message keeps its receive count, so polls would pass it round for ever."""
+    while queue and queue.redrive:
+        if queue.redrive.target_arn == arn:
+            return True
+        queue = catalog.get(Queue, queue.redrive.target_arn)
+    return False
 
 
 def _refusal(text: str, reason: str) -> ApiError:

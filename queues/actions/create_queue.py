@@ -42,12 +42,9 @@ async def create_queue(sqs: Sqs, call: Call, request: CreateQueueRequest) -> Que
         queue = sqs.catalog.get(Queue, arn)
         if queue:
             if differing := attributes.first_difference(queue, request.attributes):
-                raise ApiError(
-                    "QueueAlreadyExists",
-                    "A queue already exists with the same name and a different value for "
-                    f"attribute {differing}",
-                    shape="QueueNameExists",
-                )
+                raise _exists_with_other(f"attribute {differing}")
+            if request.tags and request.tags != queue.tags:
+                raise _exists_with_other("tags")
         else:
             _check_name(name, fifo)
             now = sqs.clock.now()
@@ -71,6 +68,11 @@ async def delete_queue(sqs: Sqs, call: Call, request: QueueRequest) -> None:
     await cooldowns.DELETE.begin(sqs, queue.arn)  # first, so the name is never free in between
     async with sqs.store.edit_catalog() as edit:
         edit.delete(sqs.directory.current(queue))
+
+
+def _exists_with_other(what: str) -> ApiError:
+    message = f"A queue already exists with the same name and a different value for {what}"
+    return ApiError("QueueAlreadyExists", message, shape="QueueNameExists")
 
 
 def _check_name(name: str, fifo: bool) -> None:

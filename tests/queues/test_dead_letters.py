@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.support.sqs import INVALID, NO_QUEUE, bodies, redrive, refused
+from tests.support.sqs import INVALID, NO_QUEUE, QueueClient, bodies, redrive, refused
 
 pytestmark = pytest.mark.every_store
 
@@ -209,3 +209,10 @@ def test_move_task_requests_are_checked(sqs, source, dead, fifo):
         sqs.cancel_message_move_task(TaskHandle=unknown.decode())
     with refused(INVALID):
         tasks(dead, MaxResults=11)
+
+
+def test_dead_letter_queues_cannot_form_a_loop(sqs):
+    last = QueueClient(sqs, "last")
+    first = QueueClient(sqs, "first", **redrive(QueueClient(sqs, "next", **redrive(last, 1)), 1))
+    with refused(INVALID):
+        last.set(**redrive(first, 1))

@@ -287,3 +287,10 @@ def test_queue_urls_follow_the_settings(start_broker):
     queue = QueueClient(public.client("sqs", region="eu-west-1"), "jobs")
     assert queue.url == "https://sqs.eu-west-1.mq.example/000000000000/jobs"
     assert queue.counts() == (0, 0, 0)
+
+
+def test_creating_a_queue_again_with_other_tags_is_refused(sqs):
+    for tags in {"team": "a"}, {"team": "a"}, {}:
+        sqs.create_queue(QueueName="tagged", tags=tags)
+    with refused("QueueAlreadyExists"):
+        sqs.create_queue(QueueName="tagged", tags={"team": "b"})

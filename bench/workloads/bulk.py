@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Awaitable, Callable
@@ -89,7 +90,8 @@ async def export(trial: Trial) -> Figures:
         )
         output = (await process.communicate())[0].decode()
         took, now_used = time.perf_counter() - began, os.times()
-        if process.returncode or f"Exported {count} " not in output:
+        exported = re.search(r"Exported (\d+) ", output)  # records count too
+        if process.returncode or not exported or int(exported[1]) < count:
             raise BenchError(f"the export of {count} messages said: {output}")
         cpu = sum(now_used[2:4]) - sum(used[2:4])  # of child processes
         file_mb = (server.folder / "backup").stat().st_size / 1e6

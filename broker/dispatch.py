@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import structlog
 
 from fanq.broker.auth import Authenticator, is_open
-from fanq.broker.auth.errors import unsigned
+from fanq.broker.auth.errors import bad_signature, unsigned
 from fanq.broker.http.guards import SUBSCRIPTION_LINKS, Guards
 from fanq.broker.http.messages import Client, Request, Response
 from fanq.broker.node import Node
@@ -161,9 +161,7 @@ class Dispatcher:
 
 
 def wrong_scope(service: str) -> ApiError:
-    message = f"Credential should be scoped to correct service: '{service}'."
-    shape = "com.amazon.coral.service#InvalidSignatureException"
-    return ApiError("SignatureDoesNotMatch", message, 403, shape=shape)
+    return bad_signature(f"Credential should be scoped to correct service: '{service}'.")
 
 
 def internal_failure() -> ApiError:

@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 import msgspec
 
+from fanq.broker import logs
 from fanq.broker.config import Config, Source
 from fanq.broker.config.decoding import Place, check_keys
 from fanq.broker.function_settings import FunctionSettings
@@ -60,6 +61,7 @@ class Broker:
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
+        logs.keep_variables_out_of_tracebacks()
         await self.server.open()
         return self
 

@@ -32,3 +32,11 @@ def configure(level: str) -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+
+
+def keep_variables_out_of_tracebacks() -> None:
+    """For a broker inside another program. structlog's defaults would print bodies and keys."""
+    if not structlog.is_configured():
+        for processor in structlog.get_config()["processors"]:
+            if isinstance(processor, structlog.dev.ConsoleRenderer):
+                processor.exception_formatter = structlog.dev.plain_traceback

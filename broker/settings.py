@@ -6,11 +6,10 @@ from msgspec import Meta, Struct
 
 from fanq.broker.access_settings import RoleSettings, UserSettings
 from fanq.broker.function_settings import ApiDestinationSettings, FunctionSettings, Name
+from fanq.broker.setting_types import FilePath, Region, Url
 
 Count = Annotated[int, Meta(ge=1)]
 
-FilePath = Annotated[str, Meta(extra={"reader": "path"})]
-"""In a config file, relative to that file."""
 _DURATION = Meta(extra={"reader": "seconds"})
 
 
@@ -37,13 +36,15 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_object_bytes: Annotated[Count, about("Size of one S3 object.")] = 2 * 2**30
     max_total_object_bytes: Annotated[Count, about("Size of all S3 objects together.")] = 8 * 2**30
 
-    region: Annotated[str, about("Region of unsigned calls and declared resources.")] = "us-east-1"
-    public_url: Annotated[str | None, about("Base of queue URLs.")] = None
+    region: Annotated[Region, about("Region of unsigned calls and declared resources.")] = (
+        "us-east-1"
+    )
+    public_url: Annotated[Url | None, about("Base of queue URLs.")] = None
     url_style: Annotated[
         Literal["plain", "regional"], about("'regional' puts sqs.<region>. before the host.")
     ] = "plain"
     callback_url: Annotated[
-        str | None, about("Base of SubscribeURL, UnsubscribeURL and SigningCertURL.")
+        Url | None, about("Base of SubscribeURL, UnsubscribeURL and SigningCertURL.")
     ] = None
 
     access_key_id: Annotated[str | None, about("The administrator's access key.")] = None

@@ -14,7 +14,7 @@ from fanq.queues.message import Entry, Message, Receipt
 from fanq.queues.queue import Queue
 from fanq.queues.receipts import ReceiptHandles
 from fanq.queues.store import DeadLetters, Mark, Store, TooManyInFlight
-from fanq.queues.tally import Tally
+from fanq.queues.tally import BILLED_BYTES, Tally
 
 
 class Sqs:
@@ -50,8 +50,14 @@ class Sqs:
             messages = [await self.seal(call, queue, message) for message in messages]
         marks = await self.store.enqueue(queue, messages)
         tally = self.tallies[queue.key]
-        count, size = len(messages), tally.measure(messages)
-        tally.count_call(count, size)
+        count = len(messages)
+        # Here and below, the commonest call is counted in place: a method call costs 1% of it.
+        size = messages[0].size if count == 1 else -1
+        if tally.smallest <= size <= tally.largest and size <= BILLED_BYTES:
+            tally.unbatched_calls += 1
+        else:
+            size = tally.measure(messages)
+            tally.count_call(count, size)
         if marks:
             for message, mark in zip(messages, marks, strict=True):
                 if message.id != mark.value:
@@ -92,7 +98,10 @@ class Sqs:
             entries = await self._readable(call, queue, entries)
         tally, count = self.tallies[queue.key], len(entries)
         tally.received += count
-        tally.count_call(count, size)
+        if count == 1 and size <= BILLED_BYTES:
+            tally.unbatched_calls += 1
+        else:
+            tally.count_call(count, size)
         return entries
 
     async def _readable(self, call: Call, queue: Queue, entries: list[Entry]) -> list[Entry]:
@@ -114,8 +123,12 @@ class Sqs:
     async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
         removed = await self.store.remove(queue, receipts)
         tally = self.tallies[queue.key]
-        tally.deleted += sum(removed)
-        tally.count_call(len(removed))
+        if len(removed) == 1 and removed[0]:
+            tally.deleted += 1
+            tally.unbatched_calls += 1
+        else:
+            tally.deleted += sum(removed)
+            tally.count_call(len(removed))
         return removed
 
     async def seal(self, call: Call, queue: Queue, message: Message) -> Message:

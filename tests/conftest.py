@@ -1,7 +1,9 @@
+import logging
 import os
 from contextlib import ExitStack
 
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 import fanq
@@ -40,6 +42,16 @@ def pytest_generate_tests(metafunc):
         marked or "every_broker" in metafunc.fixturenames
     ):
         metafunc.parametrize("store_kind", STORES, indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def default_logging():
+    """A command that a test runs in this process sets up logging for the whole process."""
+    handlers = logging.root.handlers[:]
+    yield
+    if structlog.is_configured():
+        structlog.reset_defaults()
+        logging.root.handlers[:] = handlers
 
 
 @pytest.fixture

@@ -11,9 +11,7 @@ from urllib.parse import unquote_to_bytes
 from fanq.broker import signatures
 from fanq.broker.auth import errors
 from fanq.broker.http.messages import Request
-from fanq.broker.signatures import ALGORITHM as ALGORITHM
-from fanq.broker.signatures import signing_key as signing_key
-from fanq.broker.signatures import stamp as stamp
+from fanq.broker.signatures import ALGORITHM, stamp
 
 SKEW_SECONDS = 15 * 60
 LONGEST_PRESIGNED_SECONDS = 7 * 24 * 3600

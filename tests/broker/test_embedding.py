@@ -100,3 +100,18 @@ async def test_boto3_works_against_a_mounted_broker(aiohttp_client, prefix):
     assert (await client.post(f"{prefix}/_fanq/reset")).status == 204
     await client.close()
     assert not broker.server.is_healthy()
+
+
+def test_a_traceback_shows_no_variables(capsys, monkeypatch):
+    async def fail(*_):
+        raise RuntimeError("the store broke")
+
+    with Broker() as broker:
+        sqs = broker.client("sqs")
+        url = sqs.create_queue(QueueName="jobs")["QueueUrl"]
+        monkeypatch.setattr(broker.node.store, "enqueue", fail)
+        with pytest.raises(sqs.exceptions.ClientError):
+            sqs.send_message(QueueUrl=url, MessageBody="private")
+    printed = "".join(capsys.readouterr())
+    assert "the store broke" in printed
+    assert "private" not in printed

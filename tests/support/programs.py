@@ -28,6 +28,13 @@ def _install(packages):
     if not shutil.which("apt-get"):
         raise RuntimeError(f"The tests need {', '.join(packages)}. Install that and run again.")
     sudo = [] if os.geteuid() == 0 else ["sudo"]
-    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    apt = [
+        *sudo,
+        "env",
+        "DEBIAN_FRONTEND=noninteractive",
+        "apt-get",
+        "-qq",
+        "-oDPkg::Lock::Timeout=120",
+    ]
     subprocess.run([*apt, "update"], check=True)
     subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], check=True)

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from fanq.broker.auth import sigv4
 from fanq.broker.services.s3 import errors
+from fanq.broker.signatures import ALGORITHM, signing_key, stamp
 from fanq.core.errors import ApiError
 
 _FRAME = re.compile(rb"([0-9a-fA-F]{1,16})(?:;chunk-signature=([0-9a-f]{64}))?")
@@ -27,8 +28,8 @@ class Signatures:
     """Each signs a frame and the signature before it, beginning with that of the request."""
 
     def __init__(self, claim: sigv4.Claim, secret: str) -> None:
-        self._key = sigv4.signing_key(secret, claim.scope)
-        self._context = f"{sigv4.stamp(claim.signed_at)}\n{claim.scope}"
+        self._key = signing_key(secret, claim.scope)
+        self._context = f"{stamp(claim.signed_at)}\n{claim.scope}"
         self._previous = claim.signature
 
     def check_frame(self, digest: str, signature: bytes) -> None:
@@ -39,7 +40,7 @@ class Signatures:
         self._check("TRAILER", sha256(text).hexdigest(), signature)
 
     def _check(self, kind: str, digests: str, signature: bytes) -> None:
-        text = f"{sigv4.ALGORITHM}-{kind}\n{self._context}\n{self._previous}\n{digests}"
+        text = f"{ALGORITHM}-{kind}\n{self._context}\n{self._previous}\n{digests}"
         self._previous = hmac.digest(self._key, text.encode(), "sha256").hex()
         if not hmac.compare_digest(self._previous.encode(), signature):
             raise ApiError("SignatureDoesNotMatch", "The signature of a chunk is wrong.", 403)

@@ -19,7 +19,7 @@ from tests.broker.auth.support import (
     statement,
     users,
 )
-from tests.support.programs import TOOLS, system_program
+from tests.support.packages import node_modules_with
 
 HERE = Path(__file__).parent
 JSON = {"content-type": "application/x-amz-json-1.0", "x-amz-target": "AmazonSQS.ListQueues"}
@@ -70,13 +70,9 @@ def test_a_presigned_url_does_what_was_signed_and_nothing_else(broker):
 
 @pytest.fixture(scope="session")
 def javascript_modules():
-    folder = TOOLS / "javascript-signer"
-    if not (folder / "node_modules" / ".package-lock.json").exists():
-        packages = ["@smithy/signature-v4@5", "@aws-crypto/sha256-js@5"]
-        quiet = ["--no-audit", "--no-fund", "--ignore-scripts"]
-        install = [system_program("npm"), "install", "--prefix", folder]
-        subprocess.run([*install, *quiet, *packages], check=True)
-    return folder / "node_modules"
+    return node_modules_with(
+        "javascript-signer", "@smithy/signature-v4@5", "@aws-crypto/sha256-js@5"
+    )
 
 
 def test_the_javascript_signer_is_accepted(broker, javascript_modules):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from fanq.core.errors import SetupError, StoreUnavailable
@@ -17,7 +19,8 @@ def backup(fanq, start_broker, tmp_path):
     broker = start_broker(data_dir=tmp_path / "source")
     QueueClient(broker.client("sqs"), "orders").send("kept")
     broker.stop()
-    assert "Exported 1 messages" in fanq("export", "backup", data_dir="source")
+    # The message and a page of metrics, or two pages if an hour has just begun.
+    assert re.search("Exported [23] messages", fanq("export", "backup", data_dir="source"))
     return tmp_path / "backup"
 
 

@@ -72,7 +72,8 @@ class Jobs:
         while self.enabled:
             with self.parked():
                 try:
-                    return await self._store.run_alone(name, owned)
+                    await self._store.run_alone(name, owned)
+                    return
                 except ApiError as error:
                     log.warning("job interrupted", job=name, reason=error.message)
                 except Exception:

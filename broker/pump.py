@@ -193,4 +193,6 @@ class Pump:
                     return
                 queue, batch = await self._gather(self.node.clock.now())
         except ApiError as error:
-            log.warning("batch left for a retry", queue=queue.arn, reason=error.message)
+            # A hidden queue's name may end in a secret.
+            name = queue.arn.rpartition(":")[0] if queue.hidden else queue.arn
+            log.warning("batch left for a retry", queue=name, reason=error.message)

@@ -99,7 +99,9 @@ class State:
                 if earlier:
                     continue
                 made.append(mark)
-            visible_at = lifecycle.first_visible_at(queue, message.sent_at, message.delay)
+            visible_at = lifecycle.AT_ONCE
+            if message.delay or queue.delay:
+                visible_at = lifecycle.first_visible_at(queue, message.sent_at, message.delay)
             blocks = message.size // BLOCK_BYTES + 1
             slots.append(
                 Slot(sequence, message.sent_at, visible_at, message.group, blocks, message)

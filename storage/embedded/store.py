@@ -245,7 +245,10 @@ class EmbeddedStore:
         outcomes = []
         for (sequence, receive_count), visible_at in changes:
             slot = backlog.slots.get(sequence)
-            if slot and (not queue.fifo or _holds_lease(slot, receive_count, now)):
+            if slot and (
+                not queue.fifo
+                or lifecycle.holds_lease(receive_count, slot.receive_count, slot.visible_at, now)
+            ):
                 backlog.reschedule(slot, visible_at, now)
                 changed.append(slot)
                 outcomes.append(True)
@@ -263,7 +266,11 @@ class EmbeddedStore:
         outcomes = []
         for sequence, receive_count in receipts:
             slot = backlog.slots.get(sequence)
-            honoured = slot is None or not queue.fifo or _holds_lease(slot, receive_count, now)
+            honoured = (
+                slot is None
+                or not queue.fifo
+                or lifecycle.holds_lease(receive_count, slot.receive_count, slot.visible_at, now)
+            )
             outcomes.append(honoured)
             if slot and honoured:
                 removed[sequence] = slot
@@ -394,7 +401,3 @@ class EmbeddedStore:
     def _offer_all(self) -> None:
         for backlog in self._backlogs.values():
             self._state.offer(backlog)
-
-
-def _holds_lease(slot: Slot, receipt_count: int, now: Millis) -> bool:
-    return lifecycle.holds_lease(receipt_count, slot.receive_count, slot.visible_at, now)

@@ -13,6 +13,7 @@ from fanq.broker.dispatch import Dispatcher
 from fanq.broker.http.connection import Connection, Connections, ProtocolFactory
 from fanq.broker.http.front import FrontConnection
 from fanq.broker.http.guards import check_exposure
+from fanq.broker.http.handshakes import Handshake
 from fanq.broker.http.listeners import Listener, listeners_of
 from fanq.broker.http.messages import Client, Request, Response
 from fanq.broker.node import Node
@@ -143,9 +144,11 @@ class Server:
             hosts = [listener.host for listener in self.listeners if listener.scheme == "https"]
             tls, self.certificate_file = open_tls(self.settings, hosts, self._cleanup)
         for listener in self.listeners:
-            await listener.open(
-                partial(self._connection, self.connections, listener.vpc_endpoint), tls
-            )
+            connection = partial(self._connection, self.connections, listener.vpc_endpoint)
+            if tls and listener.scheme == "https":
+                await listener.open(partial(Handshake, self.connections, connection, tls))
+            else:
+                await listener.open(connection)
             self.url = self.url or listener.url
 
     def _passes_health_check(self, request: Request, client: Client) -> bool:

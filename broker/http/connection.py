@@ -1,7 +1,9 @@
 """The life of a connection: its limits, its hand-over to aiohttp and its end."""
 
 import asyncio
+import socket
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from email.utils import formatdate
 from http import HTTPStatus
 from typing import Any, TypeAlias, cast
@@ -38,6 +40,8 @@ class Connections:
         self.passes_health_check = passes_health_check
         self.most = most
         self.open: set[Connection] = set()
+        self.handshakes: dict[Connection, tuple[socket.socket, asyncio.Task[None]]] = {}
+        """The connections that will open if their TLS handshake succeeds."""
         self.unanswered_bytes = 0
         self.closing = False
         self._load_aiohttp = load_aiohttp
@@ -49,7 +53,11 @@ class Connections:
         self._aiohttp = self._aiohttp or asyncio.ensure_future(self._load_aiohttp())
         return self._aiohttp
 
+    def count(self) -> int:
+        return len(self.open) + len(self.handshakes)
+
     def add(self, connection: "Connection") -> None:
+        self.handshakes.pop(connection, None)
         self.open.add(connection)
         self._all_closed.clear()
         self._schedule_sweep()
@@ -68,6 +76,7 @@ class Connections:
         self.closing = True
         for connection in tuple(self.open):
             connection.close_when_answered()
+        await self._end_handshakes()
         if self.open:
             try:
                 await asyncio.wait_for(self._all_closed.wait(), grace_seconds)
@@ -79,6 +88,12 @@ class Connections:
             self._next_sweep.cancel()
         if self._aiohttp:
             await asyncio.wait([self._aiohttp])
+
+    async def _end_handshakes(self) -> None:
+        for accepted, _ in self.handshakes.values():
+            with suppress(OSError):  # it has just ended by itself
+                accepted.shutdown(socket.SHUT_RDWR)
+        await asyncio.gather(*(task for _, task in self.handshakes.values()))
 
     def _schedule_sweep(self) -> None:
         def due() -> None:
@@ -123,7 +138,7 @@ class Connection(asyncio.Protocol):
         connections.add(self)
         if connections.closing:
             transport.close()
-        elif len(connections.open) > connections.most:
+        elif connections.count() > connections.most:
             self._turn_away(f"The broker holds its limit of {connections.most} connections.")
 
     def connection_lost(self, exc: Exception | None) -> None:

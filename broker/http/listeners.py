@@ -7,14 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from ssl import SSLContext
 from urllib.parse import parse_qsl, urlsplit
 
 from fanq.broker.settings import Settings
 from fanq.core.errors import SetupError
 
 _BACKLOG = 4096
-_HANDSHAKE_SECONDS = 10
 
 
 @dataclass(slots=True)
@@ -66,7 +64,7 @@ class Listener:
             raise SetupError(f"Cannot listen on {self.host}: {error}") from None
         return list(dict.fromkeys(str(address[0]) for *_, address in found))
 
-    async def open(self, protocol: Callable[[], asyncio.Protocol], tls: SSLContext | None) -> None:
+    async def open(self, protocol: Callable[[], asyncio.Protocol]) -> None:
         loop = asyncio.get_running_loop()
         try:
             if self.scheme == "unix":
@@ -76,14 +74,8 @@ class Listener:
                 return
             # Each address of a name would pick a port of its own, so port 0 binds only the first.
             addresses = self.addresses()[: None if self.port else 1]
-            secure = self.scheme == "https"
             self._server = await loop.create_server(
-                protocol,
-                addresses,
-                self.port,
-                backlog=_BACKLOG,
-                ssl=tls if secure else None,
-                ssl_handshake_timeout=_HANDSHAKE_SECONDS if secure else None,
+                protocol, addresses, self.port, backlog=_BACKLOG
             )
             self.port = self._server.sockets[0].getsockname()[1]
         except OSError as error:

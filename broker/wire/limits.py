@@ -21,6 +21,7 @@ SMALL_REQUEST_BYTES = 16 * KIB
 MAX_PIPELINED_BYTES = 64 * KIB
 """How far a connection is read ahead of the request being answered."""
 
+HANDSHAKE_SECONDS = 10
 SLOW_SECONDS = 60
 """For a request to arrive, or for a client to read the replies that wait for it."""
 IDLE_SECONDS = 300

@@ -31,8 +31,9 @@ class Backlog:
         self._latest_sent_at: Millis = 0
         self._sent_earlier: list[tuple[Millis, int, Slot]] = []
         """A heap of slots that expire before some that arrived earlier, as dead letters do."""
-        self._expired_through: Millis = 0
-        """What was sent by then ran out under an earlier retention, and stays expired."""
+        self._expired_through: tuple[int, Millis] = (0, 0)
+        """What had arrived by this sequence and was sent by this time ran out under an earlier
+        retention, and stays expired."""
         self._clock = clock
         self._on_due = on_due
         self._timer: Timer | None = None
@@ -119,8 +120,8 @@ class Backlog:
     def redefine(self, queue: Queue, now: Millis) -> None:
         """Take in changed settings, of which retention and a FIFO delay reach back."""
         old, self.queue = self.queue, queue
-        if queue.retention > old.retention:
-            self._expired_through = max(self._expired_through, now - old.retention * SECOND)
+        if queue.retention > old.retention and (last := next(reversed(self.slots), None)):
+            self._expired_through = last.sequence, now - old.retention * SECOND
         if queue.fifo and queue.delay != old.delay:
             since = now - max(queue.delay, old.delay) * SECOND
             recent = list(takewhile(lambda slot: slot.sent_at >= since, reversed(self.slots)))
@@ -155,7 +156,8 @@ class Backlog:
             self.delayed += change
 
     def _expires_at(self, slot: Slot) -> Millis:
-        if slot.sent_at <= self._expired_through:
+        sequence, sent_at = self._expired_through
+        if slot.sequence <= sequence and slot.sent_at <= sent_at:
             return 0
         return lifecycle.expires_at(self.queue, slot.sent_at)
 

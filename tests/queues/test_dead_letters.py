@@ -216,3 +216,15 @@ def test_dead_letter_queues_cannot_form_a_loop(sqs):
     first = QueueClient(sqs, "first", **redrive(QueueClient(sqs, "next", **redrive(last, 1)), 1))
     with refused(INVALID):
         last.set(**redrive(first, 1))
+
+
+def test_an_old_letter_gets_the_retention_that_was_raised_before_it_arrived(make, clock):
+    dead = make("dead", MessageRetentionPeriod=60)
+    source = make("source", **redrive(dead, 1))
+    source.send("old")
+    source.receive()
+    dead.send("expired")
+    clock.advance(hours=1)
+    dead.set(MessageRetentionPeriod=1_209_600)
+    source.receive()
+    assert bodies(dead.receive()) == ["old"]

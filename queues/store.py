@@ -194,6 +194,9 @@ class Store(Protocol):
         True if that took any waiting.
         """
 
+    def time_commits(self, observe: Callable[[float], object]) -> None:
+        """Tell `observe` how many seconds each commit takes."""
+
     def is_healthy(self) -> bool: ...
 
     def release_waiters(self) -> None:

@@ -363,6 +363,9 @@ class EmbeddedStore:
     async def until_idle(self) -> bool:
         return False  # neither waits for anything but the event loop
 
+    def time_commits(self, observe: Callable[[float], object]) -> None:
+        self.options.on_commit = observe
+
     def is_healthy(self) -> bool:
         return self._state.failure is None
 

@@ -275,6 +275,9 @@ class PostgresStore:
     async def rotate_key(self, master_key: bytes) -> None:
         await self._database.fetch(sql.node.rewrap_key, self._cipher.wrap(master_key))
 
+    def time_commits(self, observe: Callable[[float], object]) -> None:
+        self.options.on_commit = observe
+
     def is_healthy(self) -> bool:
         return self._session.is_alive()
 

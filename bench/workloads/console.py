@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from statistics import median
 from typing import Any
@@ -12,16 +12,18 @@ import msgspec
 from bench.connection import BenchError, Connection
 from bench.process import Server
 from bench.scenes import BATCH, create_queues, queue_route, steady_rates, topic_route
-from bench.traffic import Traffic
+from bench.traffic import Route, Traffic
 from bench.trial import RATE, Figures, Trial
 from bench.workloads import EVERY_STORE, Target, workload
 
 # As in broker/console/base/load.js.
 POLL_SECONDS, PAUSE_PER_ANSWER, LONGEST_PAUSE_SECONDS = 2, 40, 15
 MESSAGES = "/_fanq/queues/work/messages?limit=25"
-QUEUE_PAGE = ("/_fanq/map", "/_fanq/queues/work", MESSAGES)
-"""The page that asks for the most."""
-READINGS = 50
+READINGS = 30
+UNDER_5_PERCENT = (
+    Target(">=", 0.95, "of unwatched rate", on=EVERY_STORE),
+    Target("<=", 5, "console cpu %", on=EVERY_STORE),
+)
 
 
 async def get(connection: Connection, path: str) -> bytes:
@@ -33,48 +35,63 @@ async def timed_get(connection: Connection, path: str) -> tuple[bytes, float]:
     return await get(connection, path), time.perf_counter() - began
 
 
+def pause_after(answer_seconds: float) -> float:
+    return max(POLL_SECONDS, min(answer_seconds * PAUSE_PER_ANSWER, LONGEST_PAUSE_SECONDS))
+
+
 @asynccontextmanager
-async def open_console(server: Server) -> AsyncIterator[None]:
+async def open_page(server: Server, paths: Sequence[str]) -> AsyncIterator[None]:
     async def poll(path: str) -> None:
         connection, last = server.connection(), 0.0
         while True:
             _, took = await timed_get(connection, path)
-            rest, last = min(min(took, last) * PAUSE_PER_ANSWER, LONGEST_PAUSE_SECONDS), took
-            await asyncio.sleep(max(POLL_SECONDS, rest))
+            await asyncio.sleep(pause_after(min(took, last)))
+            last = took
 
     async with asyncio.TaskGroup() as group:
-        polls = [group.create_task(poll(path)) for path in QUEUE_PAGE]
+        polls = [group.create_task(poll(path)) for path in paths]
         yield
         for task in polls:
             task.cancel()
 
 
-@workload(
-    Target(">=", 0.95, "of unwatched rate", on=EVERY_STORE),
-    Target("<=", 5, "console cpu %", on=EVERY_STORE),
-    peers=[],
-)
-async def console_open(trial: Trial) -> Figures:
-    """As batch, among 500 queues of which 100 are subscribed, with a console open and without."""
+async def cost_of(trial: Trial, server: Server, route: Route, paths: Sequence[str]) -> Figures:
+    traffic, connection = Traffic(server, [route], BATCH), server.connection()
+    await get(connection, "/_fanq/map")  # The first request loads aiohttp.
+    before = await steady_rates(trial, server, traffic)
+    async with open_page(server, paths):
+        watched = await steady_rates(trial, server, traffic)
+    after = await steady_rates(trial, server, traffic)
+
+    # A few percent drown in the noise of a rate, so the requests are also timed alone.
+    share = 0.0
+    for path in paths:
+        with trial.measure(server) as usage:
+            for _ in range(READINGS):
+                await get(connection, path)
+        share += usage.server_cpu / READINGS / pause_after(usage.seconds / READINGS)
+    return watched | {
+        "of unwatched rate": 2 * watched[RATE] / (before[RATE] + after[RATE]),
+        "console cpu %": 100 * share,
+    }
+
+
+@workload(*UNDER_5_PERCENT, peers=[])
+async def console_queue(trial: Trial) -> Figures:
+    """As batch, among 500 queues of which 100 are subscribed, with the queue's page open."""
     async with trial.server() as server:
         await create_queues(server, 399)
         await topic_route(server, matching=100)
-        traffic = Traffic(server, [await queue_route(server, BATCH)], BATCH)
-        connection = server.connection()
-        await get(connection, "/_fanq/map")  # The first request loads aiohttp.
-        before = await steady_rates(trial, server, traffic)
-        async with open_console(server):
-            watched = await steady_rates(trial, server, traffic)
-        after = await steady_rates(trial, server, traffic)
+        paths = "/_fanq/map", "/_fanq/queues/work", MESSAGES
+        return await cost_of(trial, server, await queue_route(server, BATCH), paths)
 
-        # A few percent drown in the noise of a rate, so the requests are also timed alone.
-        with trial.measure(server) as usage:
-            for path in QUEUE_PAGE * READINGS:
-                await get(connection, path)
-    return watched | {
-        "of unwatched rate": 2 * watched[RATE] / (before[RATE] + after[RATE]),
-        "console cpu %": 100 * usage.server_cpu / READINGS / POLL_SECONDS,
-    }
+
+@workload(*UNDER_5_PERCENT, peers=[])
+async def console_trace(trial: Trial) -> Figures:
+    """As fanout, with the list of recent publishes open."""
+    async with trial.server() as server:
+        paths = "/_fanq/map", "/_fanq/publishes?limit=25"
+        return await cost_of(trial, server, await topic_route(server), paths)
 
 
 @workload(

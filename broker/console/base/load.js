@@ -16,8 +16,8 @@ export const refresh = () => changes.set(changes.get() + 1);
 
 /** `{data, error}` of `load()`, which runs again when `inputs` change, on `refresh()`, and `every`
  * so many milliseconds while the tab is in view and `unless()` is false.
- * The last data outlives a passing error. */
-export function useLoad(load, inputs, { every, unless } = {}) {
+ * The last data outlives a passing error, and if it `lingers`, a change of the inputs. */
+export function useLoad(load, inputs, { every, unless, lingers } = {}) {
   const subject = JSON.stringify(inputs);
   const [result, setResult] = useState({});
   useEffect(() => {
@@ -50,7 +50,7 @@ export function useLoad(load, inputs, { every, unless } = {}) {
       clearTimeout(timer);
     };
   }, [subject, every, changes.use()]);
-  return result.subject === subject ? result : {};
+  return lingers || result.subject === subject ? result : {};
 }
 
 /** `[run, {busy, error}]` for something that changes the broker. */

@@ -44,26 +44,50 @@ export function Canvas({ view, crowded, onBlank, children }) {
     zoomBy(Math.exp(-event.deltaY / 400));
   }
 
-  return html`<div class="canvas">
-    <div class="surface" ref=${surface} role="group" aria-label="Map" onWheel=${pinch} onPointerMove=${drag}
-      onPointerDown=${() => (hasDragged.current = false)}
-      onClick=${(event) => isBlank(event) && !hasDragged.current && onBlank()}>
-      <${Arrowheads} />
-      <div class="sheet" style=${{ zoom }}>${children}</div>
+  return html`
+    <div class="canvas">
+      <div
+        class="surface"
+        ref=${surface}
+        role="group"
+        aria-label="Map"
+        onWheel=${pinch}
+        onPointerMove=${drag}
+        onPointerDown=${() => (hasDragged.current = false)}
+        onClick=${(event) => isBlank(event) && !hasDragged.current && onBlank()}
+      >
+        <${Arrowheads} />
+        <div class="sheet" style=${{ zoom }}>${children}</div>
+      </div>
+      <div class="zoom">
+        <${IconButton} icon="minus" label="Zoom out" onClick=${() => zoomBy(1 / ZOOM_STEP)} />
+        <${Button} tone="bare" title="Fit to the window" onClick=${() => setChosen(null)}>
+          ${Math.round(zoom * 100)}%
+        <//>
+        <${IconButton} icon="plus" label="Zoom in" onClick=${() => zoomBy(ZOOM_STEP)} />
+      </div>
     </div>
-    <div class="zoom">
-      <${IconButton} icon="minus" label="Zoom out" onClick=${() => zoomBy(1 / ZOOM_STEP)} />
-      <${Button} tone="bare" title="Fit to the window" onClick=${() => setChosen(null)}>${Math.round(zoom * 100)}%<//>
-      <${IconButton} icon="plus" label="Zoom in" onClick=${() => zoomBy(ZOOM_STEP)} />
-    </div>
-  </div>`;
+  `;
 }
 
-const Arrowheads = () => html`<svg class="arrowheads" aria-hidden="true">
-  ${["plain", "flowing", "bad", "busy"].map(
-    (kind) => html`<marker id="arrow-${kind}" class=${kind} viewBox="0 0 8 8" refX="7" refY="4"
-      markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto">
-      <path d="M0 0L8 4L0 8z" />
-    </marker>`,
-  )}
-</svg>`;
+const Arrowheads = () => html`
+  <svg class="arrowheads" aria-hidden="true">
+    ${["plain", "flowing", "bad", "busy"].map(
+      (kind) => html`
+        <marker
+          id="arrow-${kind}"
+          class=${kind}
+          viewBox="0 0 8 8"
+          refX="7"
+          refY="4"
+          markerWidth="8"
+          markerHeight="8"
+          markerUnits="userSpaceOnUse"
+          orient="auto"
+        >
+          <path d="M0 0L8 4L0 8z" />
+        </marker>
+      `,
+    )}
+  </svg>
+`;

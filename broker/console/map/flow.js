@@ -29,31 +29,45 @@ export function Flow({ nodes: all, selection }) {
   );
   if (all.length > limit) edges.sort((one, other) => Boolean(other.problem) - Boolean(one.problem));
   const { width, height, places } = useMemo(() => place(nodes, edges), [shapeOf(nodes, edges)]);
-  const boxed = (View, each) =>
-    html`<${View} key=${each.id} of=${each} style=${places.get(each.id).box} selection=${selection} />`;
+  const boxed = (View, each) => html`
+    <${View} key=${each.id} of=${each} style=${places.get(each.id).box} selection=${selection} />
+  `;
   // The keyboard goes through them as the eye does: from left to right, then down.
   const corner = (each, side) => parseFloat(places.get(each.id).box[side]);
   const inOrder = nodes.toSorted(
     (a, b) => corner(a, "left") - corner(b, "left") || corner(a, "top") - corner(b, "top"),
   );
-  return html`<div class="flow">
-    ${
-      all.length > limit &&
-      html`<p class="row cut">
-      ${count(limit)} of ${count(all.length)} connected nodes. Search or focus to find the others.
-      <${Button} tone="small" onClick=${() => setLimit(limit * 2)}>Show more<//>
-    </p>`
-    }
-    <div class="drawing" style=${{ width: `${width}px`, height: `${height}px` }}>
-      <svg width=${width} height=${height} aria-hidden="true">
-        ${edges.map((edge) => html`<path key=${edge.id} d=${places.get(edge.id).path} class=${lineKind(edge, selection)} />`)}
-      </svg>
-      ${inOrder.flatMap((node) => [
-        boxed(Node, node),
-        ...edges.filter((edge) => edge.from === node).map((edge) => boxed(Label, edge)),
-      ])}
+  return html`
+    <div class="flow">
+      ${
+        all.length > limit &&
+        html`
+          <p class="row cut">
+            ${count(limit)} of ${count(all.length)} connected nodes. Search or focus to find the
+            others.
+            <${Button} tone="small" onClick=${() => setLimit(limit * 2)}>Show more<//>
+          </p>
+        `
+      }
+      <div class="drawing" style=${{ width: `${width}px`, height: `${height}px` }}>
+        <svg width=${width} height=${height} aria-hidden="true">
+          ${edges.map(
+            (edge) => html`
+              <path
+                key=${edge.id}
+                d=${places.get(edge.id).path}
+                class=${lineKind(edge, selection)}
+              />
+            `,
+          )}
+        </svg>
+        ${inOrder.flatMap((node) => [
+          boxed(Node, node),
+          ...edges.filter((edge) => edge.from === node).map((edge) => boxed(Label, edge)),
+        ])}
+      </div>
     </div>
-  </div>`;
+  `;
 }
 
 function lineKind(edge, selection) {
@@ -89,13 +103,21 @@ export function Node({ of: node, style, selection }) {
     depth !== undefined && `${count(depth)} visible`,
     node.absence,
   ];
-  return html`<button type="button" style=${style} title=${node.name} ...${selection.button(node)}
-    class="node ${node.absence ? "absent" : ""} ${selection.dims(node) ? "dimmed" : ""}"
-    aria-label=${label.filter(Boolean).join(", ")}>
-    <${Emblem} kind=${node.emblem} />
-    <span><b>${node.name.replace(/^https?:\/\//, "")}</b><small>${caption(node)}</small></span>
-    ${depth !== undefined && html`<span class="depth ${tone || ""}">${compact(depth)}</span>`}
-  </button>`;
+  return html`
+    <button
+      type="button"
+      style=${style}
+      title=${node.name}
+      ...${selection.button(node)}
+      class="node ${node.absence ? "absent" : ""} ${selection.dims(node) ? "dimmed" : ""}"
+      aria-label=${label.filter(Boolean).join(", ")}
+    >
+      <${Emblem} kind=${node.emblem} />
+      <span>
+        <b>${node.name.replace(/^https?:\/\//, "")}</b><small>${caption(node)}</small></span>
+      ${depth !== undefined && html`<span class="depth ${tone || ""}">${compact(depth)}</span>`}
+    </button>
+  `;
 }
 
 /** ARNs would fill a label by themselves. */
@@ -107,14 +129,30 @@ function Label({ of: edge, style, selection }) {
   const text = [(!note || edge.rate > 0) && rate(edge.rate), note].filter(Boolean).join(" ");
   const says = problem ? `${title}: ${problem.reason}` : text;
   const kind = problem ? `problem ${tone}` : `${edge.rate > 0 ? "flowing" : ""}`;
-  return html`<div class="label ${selection.dims(edge) ? "dimmed" : ""}" style=${style}>
-    <button type="button" class=${kind} title=${says} ...${selection.button(edge)}
-      aria-label="From ${edge.from.name} to ${edge.to.name}, ${says}">
-      ${
-        problem
-          ? html`<b><${Icon} name="warning" />${title}${edge.rate > 0 && ` · ${text}`}</b><span>${briefly(problem.reason)}</span>`
-          : html`${edge.filters && html`<${Icon} name="filter" />`}<span>${text}</span>`
-      }
-    </button>
-  </div>`;
+  return html`
+    <div class="label ${selection.dims(edge) ? "dimmed" : ""}" style=${style}>
+      <button
+        type="button"
+        class=${kind}
+        title=${says}
+        ...${selection.button(edge)}
+        aria-label="From ${edge.from.name} to ${edge.to.name}, ${says}"
+      >
+        ${
+          problem
+            ? html`
+                <b>
+                  <${Icon} name="warning" />
+                  ${title}${edge.rate > 0 && ` · ${text}`}
+                </b>
+                <span>${briefly(problem.reason)}</span>
+              `
+            : html`
+                ${edge.filters && html`<${Icon} name="filter" />`}
+                <span>${text}</span>
+              `
+        }
+      </button>
+    </div>
+  `;
 }

@@ -32,18 +32,30 @@ export function Inspector({ of: chosen, onClose }) {
     KIND_NAMES[chosen.kind],
     Endpoint,
   ];
-  return html`<aside class="inspector stack" aria-label="Details" tabindex="-1" ref=${panel}>
-    <header>
-      <${Emblem} kind=${(chosen.to ?? chosen).emblem} />
-      <div class="grows">
-        <small>${kind}</small>
-        <h2>${isEdge ? `${chosen.from.name} → ${chosen.to.name}` : chosen.name}</h2>
-      </div>
-      <${IconButton} icon="close" label="Close details" onClick=${onClose} />
-    </header>
-    <${View} subject=${chosen.subject} node=${chosen} />
-    ${!isEdge && html`<div><a class="button" href=${link("map", chosen.id)}><${Icon} name="focus" />Focus on this</a></div>`}
-  </aside>`;
+  return html`
+    <aside class="inspector stack" aria-label="Details" tabindex="-1" ref=${panel}>
+      <header>
+        <${Emblem} kind=${(chosen.to ?? chosen).emblem} />
+        <div class="grows">
+          <small>${kind}</small>
+          <h2>${isEdge ? `${chosen.from.name} → ${chosen.to.name}` : chosen.name}</h2>
+        </div>
+        <${IconButton} icon="close" label="Close details" onClick=${onClose} />
+      </header>
+      <${View} subject=${chosen.subject} node=${chosen} />
+      ${
+        !isEdge &&
+        html`
+          <div>
+            <a class="button" href=${link("map", chosen.id)}>
+              <${Icon} name="focus" />
+              Focus on this
+            </a>
+          </div>
+        `
+      }
+    </aside>
+  `;
 }
 
 function Queue({ subject: queue }) {
@@ -59,10 +71,12 @@ function Queue({ subject: queue }) {
 function Topic({ subject: topic, node }) {
   const subscriptions = node.edges.filter((edge) => edge.kind === "subscription");
   return html`
-    <${Figures} of=${[
-      ["Published", rate(topic.rates.published)],
-      ["Subscriptions", count(subscriptions.length)],
-    ]} />
+    <${Figures}
+      of=${[
+        ["Published", rate(topic.rates.published)],
+        ["Subscriptions", count(subscriptions.length)],
+      ]}
+    />
     <div class="row">
       <a class="button primary" href=${link("topics", topic.name)}>Open topic</a>
       <${Button} icon="send" onClick=${() => open(Publish, { topic })}>Publish<//>
@@ -78,10 +92,13 @@ function Subscription({ subject }) {
 }
 
 function DeadLetters({ subject: queue }) {
-  return html`<p>
-    A message of <${Resource} arn=${queue.arn} /> that is not deleted within ${plural(queue.max_receives, "receive")}${" "}
-    moves to <${Resource} arn=${queue.dead_letter_arn} />.
-  </p>`;
+  return html`
+    <p>
+      A message of <${Resource} arn=${queue.arn} /> that is not deleted
+      within ${plural(queue.max_receives, "receive")} moves
+      to <${Resource} arn=${queue.dead_letter_arn} />.
+    </p>
+  `;
 }
 
 function Consumer({ subject }) {
@@ -107,5 +124,10 @@ function Consumer({ subject }) {
 
 function Endpoint({ node }) {
   const problem = node.edges.find((edge) => edge.problem)?.problem;
-  return html`<${Reason} problem=${problem} /><${Facts} of=${[["Address", html`<code>${node.id}</code>`]]} />`;
+  return html`
+    <${Reason} problem=${problem} />
+    <${Facts}
+      of=${[["Address", html`<code>${node.id}</code>`]]}
+    />
+  `;
 }

@@ -31,12 +31,26 @@ export function MapPage({ name: focusId, reading }) {
   const hasMore =
     flows.length > pages * FLOWS_AT_A_TIME || loners.length > pages * LONERS_AT_A_TIME;
   const actions = html`
-    ${focus && html`<${Button} icon="close" aria-pressed="true" onClick=${() => go("map")}>Focus: ${focus.name}<//>`}
+    ${
+      focus &&
+      html`
+        <${Button} icon="close" aria-pressed="true" onClick=${() => go("map")}>
+          Focus: ${focus.name}
+        <//>
+      `
+    }
     ${
       problems > 0 &&
-      html`<${Button} icon="warning" tone="alarm" aria-pressed=${onlyProblems} onClick=${() => setWantsProblems(!onlyProblems)}>
-      ${plural(problems, "problem")}
-    <//>`
+      html`
+        <${Button}
+          icon="warning"
+          tone="alarm"
+          aria-pressed=${onlyProblems}
+          onClick=${() => setWantsProblems(!onlyProblems)}
+        >
+          ${plural(problems, "problem")}
+        <//>
+      `
     }
     <${Search} label="Search the map" value=${search} onChange=${setSearch} />
   `;
@@ -44,35 +58,67 @@ export function MapPage({ name: focusId, reading }) {
     plural(reading[`${noun}s`].length, noun),
   );
 
-  return html`<${Page} title="Map" fills actions=${actions} badges=${html`<small class="minor">${totals.join(" · ")}</small>`}>
-    <div class="map" onKeyDown=${(event) => event.key === "Escape" && selection.clear()}>
-      <${Canvas} view="${onlyProblems} ${search}" crowded=${nodes.length > CROWD} onBlank=${selection.clear}>
-        ${flows
-          .slice(0, pages * FLOWS_AT_A_TIME)
-          .map(
-            (flow) => html`<${Flow} key=${flow.name} nodes=${flow.nodes} selection=${selection} />`,
-          )}
+  return html`
+    <${Page}
+      title="Map"
+      fills
+      actions=${actions}
+      badges=${html`<small class="minor">${totals.join(" · ")}</small>`}
+    >
+      <div class="map" onKeyDown=${(event) => event.key === "Escape" && selection.clear()}>
+        <${Canvas}
+          view="${onlyProblems} ${search}"
+          crowded=${nodes.length > CROWD}
+          onBlank=${selection.clear}
+        >
+          ${flows
+            .slice(0, pages * FLOWS_AT_A_TIME)
+            .map(
+              (flow) =>
+                html`<${Flow} key=${flow.name} nodes=${flow.nodes} selection=${selection} />`,
+            )}
+          ${
+            hasMore &&
+            html`
+              <p class="row cut">
+                There are ${plural(flows.length, "flow")} and ${count(loners.length)} unconnected
+                nodes in all.
+                <${Button} tone="small" onClick=${() => setPages(pages + 1)}>Show more<//>
+              </p>
+            `
+          }
+          ${
+            loners.length > 0 &&
+            html`
+              <section class="loners" aria-label="Not connected">
+                ${flows.length > 0 && html`<h2>Not connected</h2>`}
+                ${loners
+                  .slice(0, pages * LONERS_AT_A_TIME)
+                  .map(
+                    (node) => html`<${Node} key=${node.id} of=${node} selection=${selection} />`,
+                  )}
+              </section>
+            `
+          }
+          ${
+            !flows.length &&
+            !loners.length &&
+            html`<${Empty} icon="search" title="Nothing has that name" />`
+          }
+        <//>
         ${
-          hasMore &&
-          html`<p class="row cut">
-          There are ${plural(flows.length, "flow")} and ${count(loners.length)} unconnected nodes in all.
-          <${Button} tone="small" onClick=${() => setPages(pages + 1)}>Show more<//>
-        </p>`
+          selection.current &&
+          html`
+            <${Inspector}
+              key=${selection.current.id}
+              of=${selection.current}
+              onClose=${selection.clear}
+            />
+          `
         }
-        ${
-          loners.length > 0 &&
-          html`<section class="loners" aria-label="Not connected">
-          ${flows.length > 0 && html`<h2>Not connected</h2>`}
-          ${loners
-            .slice(0, pages * LONERS_AT_A_TIME)
-            .map((node) => html`<${Node} key=${node.id} of=${node} selection=${selection} />`)}
-        </section>`
-        }
-        ${!flows.length && !loners.length && html`<${Empty} icon="search" title="Nothing has that name" />`}
-      <//>
-      ${selection.current && html`<${Inspector} key=${selection.current.id} of=${selection.current} onClose=${selection.clear} />`}
-    </div>
-  <//>`;
+      </div>
+    <//>
+  `;
 }
 
 /** The node or the edge that is selected. What its messages never touch is dimmed. */

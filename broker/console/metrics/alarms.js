@@ -41,13 +41,16 @@ const condition = (alarm) => html`
 const COLUMNS = [
   {
     title: "State",
-    cell: ({ StateValue }) =>
-      html`<${Badge} tone=${STATES[StateValue][0]}>${STATES[StateValue][1]}<//>`,
+    cell: ({ StateValue }) => html`
+      <${Badge} tone=${STATES[StateValue][0]}>${STATES[StateValue][1]}<//>
+    `,
   },
   {
     title: "Alarm",
-    cell: (alarm) =>
-      html`<b>${alarm.AlarmName}</b><small class="block">${alarm.StateReason}</small>`,
+    cell: (alarm) => html`
+      <b>${alarm.AlarmName}</b>
+      <small class="block">${alarm.StateReason}</small>
+    `,
   },
   { title: "Condition", minor: true, cell: condition },
   {
@@ -60,14 +63,27 @@ const COLUMNS = [
 
 export function Alarms() {
   const result = useLoad(allAlarms, [], { every: SLOW_POLL_MS });
-  return html`<${Card} flush title="Alarms">
-    <${Loaded} result=${result}>
-      ${(alarms) =>
-        alarms.length
-          ? html`<${Table} label="Alarms" columns=${COLUMNS} rows=${alarms} keyOf=${(alarm) => alarm.AlarmName} />`
-          : html`<${Empty} icon="warning" title="No alarms">
-              <p>Those made with <code>aws cloudwatch put-metric-alarm</code> appear here.</p>
-            <//>`}
+  return html`
+    <${Card} flush title="Alarms">
+      <${Loaded} result=${result}>
+        ${(alarms) =>
+          alarms.length
+            ? html`
+                <${Table}
+                  label="Alarms"
+                  columns=${COLUMNS}
+                  rows=${alarms}
+                  keyOf=${(alarm) => alarm.AlarmName}
+                />
+              `
+            : html`
+                <${Empty} icon="warning" title="No alarms">
+                  <p>
+                    Those made with <code>aws cloudwatch put-metric-alarm</code> appear here.
+                  </p>
+                <//>
+              `}
+      <//>
     <//>
-  <//>`;
+  `;
 }

@@ -15,8 +15,12 @@ const percent = (share) => `${Math.round(share * 100)}%`;
 const COLUMNS = [
   {
     title: "Resource",
-    cell: (row) =>
-      html`<div class="named"><${Emblem} kind=${row.kind} /><${Resource} arn=${row.arn} /></div>`,
+    cell: (row) => html`
+      <div class="named">
+        <${Emblem} kind=${row.kind} />
+        <${Resource} arn=${row.arn} />
+      </div>
+    `,
     sortBy: (row) => row.name,
   },
   numbers("Requests", (row) => row.billing.requests, count),
@@ -40,13 +44,21 @@ export function Billing() {
   // It reads every resource's history, so it is not polled.
   const result = useLoad(() => billed(minutes), [minutes]);
   const total = result.data?.reduce((sum, row) => sum + row.billing.requests, 0);
-  return html`<${Card} flush title="Billable requests"
-    actions=${total > 0 && html`<small>AWS would bill ${plural(total, "request")} for the last ${title}</small>`}>
-    <${Loaded} result=${result}>
-      ${(rows) =>
-        rows.length
-          ? html`<${Table} label="Billable requests" columns=${COLUMNS} rows=${rows} />`
-          : html`<${Empty} icon="chart" title="No requests in the last ${title}" />`}
+  return html`
+    <${Card}
+      flush
+      title="Billable requests"
+      actions=${
+        total > 0 &&
+        html`<small>AWS would bill ${plural(total, "request")} for the last ${title}</small>`
+      }
+    >
+      <${Loaded} result=${result}>
+        ${(rows) =>
+          rows.length
+            ? html`<${Table} label="Billable requests" columns=${COLUMNS} rows=${rows} />`
+            : html`<${Empty} icon="chart" title="No requests in the last ${title}" />`}
+      <//>
     <//>
-  <//>`;
+  `;
 }

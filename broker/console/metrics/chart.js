@@ -33,23 +33,46 @@ export function Chart({ title, note, times, lines, format }) {
   const step = (event) => pick(index + ({ ArrowLeft: -1, ArrowRight: 1 }[event.key] ?? 0));
   const shown = (value) => (value === null ? "–" : (format ?? count)(value));
 
-  return html`<figure class="card chart" aria-label=${title}>
-    <figcaption><h3>${title}</h3><small>${note}</small></figcaption>
-    <div class="scale">${[top, top / 2, 0].map((value) => html`<small>${(format ?? compact)(value)}</small>`)}</div>
-    <svg viewBox="0 0 ${last} 1" preserveAspectRatio="none" tabindex="0" role="slider" aria-label="Time in ${title}"
-      aria-valuemin="0" aria-valuemax=${last} aria-valuenow=${index}
-      aria-valuetext="${clock(index)}: ${lines.map((line) => `${line.label} ${shown(line.values[index])}`).join(", ")}"
-      onPointerMove=${point} onPointerLeave=${() => setPicked(null)} onKeyDown=${step}>
-      <path class="grid" d="M0 0H${last}M0 .5H${last}M0 1H${last}" />
-      ${lines.map((line, number) => html`<${Line} values=${line.values} top=${top} number=${number} />`).reverse()}
-      ${picked !== null && html`<path class="cursor" d="M${index} 0V1" />`}
-    </svg>
-    <div class="times">${[0, Math.round(last / 2), last].map((at) => html`<small>${clock(at)}</small>`)}</div>
-    <ul class="legend">
-      ${lines.map((line, number) => html`<li class="series-${number}">${line.label} <b>${shown(line.values[index])}</b></li>`)}
-      <li><small>at ${clock(index)}</small></li>
-    </ul>
-  </figure>`;
+  return html`
+    <figure class="card chart" aria-label=${title}>
+      <figcaption>
+        <h3>${title}</h3><small>${note}</small></figcaption>
+      <div class="scale">
+        ${[top, top / 2, 0].map((value) => html`<small>${(format ?? compact)(value)}</small>`)}
+      </div>
+      <svg
+        viewBox="0 0 ${last} 1"
+        preserveAspectRatio="none"
+        tabindex="0"
+        role="slider"
+        aria-label="Time in ${title}"
+        aria-valuemin="0"
+        aria-valuemax=${last}
+        aria-valuenow=${index}
+        aria-valuetext="${clock(index)}: ${lines.map((line) => `${line.label} ${shown(line.values[index])}`).join(", ")}"
+        onPointerMove=${point}
+        onPointerLeave=${() => setPicked(null)}
+        onKeyDown=${step}
+      >
+        <path class="grid" d="M0 0H${last}M0 .5H${last}M0 1H${last}" />
+        ${lines
+          .map(
+            (line, number) => html`<${Line} values=${line.values} top=${top} number=${number} />`,
+          )
+          .reverse()}
+        ${picked !== null && html`<path class="cursor" d="M${index} 0V1" />`}
+      </svg>
+      <div class="times">
+        ${[0, Math.round(last / 2), last].map((at) => html`<small>${clock(at)}</small>`)}
+      </div>
+      <ul class="legend">
+        ${lines.map(
+          (line, number) => html`
+            <li class="series-${number}">${line.label} <b>${shown(line.values[index])}</b></li>
+          `,
+        )}
+        <li><small>at ${clock(index)}</small></li></ul></figure>
+  `;
 }
 
 function Line({ values, top, number }) {
@@ -61,5 +84,10 @@ function Line({ values, top, number }) {
     line += begins ? `M${point}h0` : `L${point}`;
     area += `${begins ? `M${x} 1` : ""}L${point}${ends ? "V1z" : ""}`;
   });
-  return html`<g class="series-${number}"><path class="area" d=${area} /><path class="line" d=${line} /></g>`;
+  return html`
+    <g class="series-${number}">
+      <path class="area" d=${area} />
+      <path class="line" d=${line} />
+    </g>
+  `;
 }

@@ -25,13 +25,22 @@ export function MetricsPage({ reading }) {
   const [arn, setArn] = useState(busiest);
   const chosen = resources.find((each) => each.arn === arn) ?? resources[0];
   const options = resources.map((each) => [each.arn, `${each.kind} ${each.name}`]);
-  return html`<${Page} title="Metrics" actions=${html`<${SpanChoice} />`}>
-    ${
-      chosen &&
-      html`<div class="inline"><${Field} label="Charts of" options=${options} value=${chosen.arn} onChange=${setArn} /></div>
-      <${Charts} metrics=${chosen.metrics} name=${chosen.name} />`
-    }
-    <${Alarms} />
-    <${Billing} />
-  <//>`;
+  return html`
+    <${Page}
+      title="Metrics"
+      actions=${html`<${SpanChoice} />`}
+    >
+      ${
+        chosen &&
+        html`
+          <div class="inline">
+            <${Field} label="Charts of" options=${options} value=${chosen.arn} onChange=${setArn} />
+          </div>
+          <${Charts} metrics=${chosen.metrics} name=${chosen.name} />
+        `
+      }
+      <${Alarms} />
+      <${Billing} />
+    <//>
+  `;
 }

@@ -13,9 +13,17 @@ export const span = store(SPANS[0]);
 
 export function SpanChoice() {
   const current = span.use();
-  return html`<div class="segments" role="group" aria-label="Time span">
-    ${SPANS.map((each) => html`<${Button} aria-pressed=${each === current} onClick=${() => span.set(each)}>${each.title}<//>`)}
-  </div>`;
+  return html`
+    <div class="segments" role="group" aria-label="Time span">
+      ${SPANS.map(
+        (each) => html`
+          <${Button} aria-pressed=${each === current} onClick=${() => span.set(each)}>
+            ${each.title}
+          <//>
+        `,
+      )}
+    </div>
+  `;
 }
 
 export function Charts({ metrics, name }) {
@@ -25,12 +33,18 @@ export function Charts({ metrics, name }) {
     [metrics.namespace, name, current],
     { every: SLOW_POLL_MS },
   );
-  return html`<${Loaded} result=${result}>
-    ${(charts) => html`<div class="charts">${charts.map((chart) => html`<${Chart} ...${chart} />`)}</div>`}
-  <//>`;
+  return html`
+    <${Loaded} result=${result}>
+      ${(charts) => html`
+        <div class="charts">${charts.map((chart) => html`<${Chart} ...${chart} />`)}</div>`}<//>
+  `;
 }
 
-export const QueueCharts = ({ queue }) =>
-  html`<${SpanChoice} /><${Charts} metrics=${QUEUE_METRICS} name=${queue.name} />`;
-export const TopicCharts = ({ topic }) =>
-  html`<${SpanChoice} /><${Charts} metrics=${TOPIC_METRICS} name=${topic.name} />`;
+export const QueueCharts = ({ queue }) => html`
+  <${SpanChoice} />
+  <${Charts} metrics=${QUEUE_METRICS} name=${queue.name} />
+`;
+export const TopicCharts = ({ topic }) => html`
+  <${SpanChoice} />
+  <${Charts} metrics=${TOPIC_METRICS} name=${topic.name} />
+`;

@@ -13,14 +13,16 @@ export function QueuesPage({ reading }) {
 
   const rows = reading.queues.filter((queue) => includes(queue.name, wanted));
   const total = (name) => count(rows.reduce((sum, queue) => sum + queue[name], 0));
-  const name = (queue) => html`<div class="named">
-    <${Resource} arn=${queue.arn} />
-    ${queue.fifo && html`<${Badge}>FIFO<//>`}
-    ${
-      reading.deadLetterQueues.has(queue.arn) &&
-      html`<${Badge} tone=${queue.visible ? "bad" : ""}>Dead letters<//>`
-    }
-  </div>`;
+  const name = (queue) => html`
+    <div class="named">
+      <${Resource} arn=${queue.arn} />
+      ${queue.fifo && html`<${Badge}>FIFO<//>`}
+      ${
+        reading.deadLetterQueues.has(queue.arn) &&
+        html`<${Badge} tone=${queue.visible ? "bad" : ""}>Dead letters<//>`
+      }
+    </div>
+  `;
   const columns = [
     { title: "Name", cell: name, sortBy: (queue) => queue.name },
     numbers("Visible", (queue) => queue.visible),
@@ -40,14 +42,16 @@ export function QueuesPage({ reading }) {
     ["In flight", total("in_flight")],
     ["Delayed", total("delayed")],
   ];
-  return html`<${Page} title="Queues" actions=${actions}>
-    <${Figures} of=${totals} />
-    <${Card} flush>
-      ${
-        rows.length
-          ? html`<${Table} label="Queues" columns=${columns} rows=${rows} />`
-          : html`<${Empty} icon="search" title="No queue has that name" />`
-      }
+  return html`
+    <${Page} title="Queues" actions=${actions}>
+      <${Figures} of=${totals} />
+      <${Card} flush>
+        ${
+          rows.length
+            ? html`<${Table} label="Queues" columns=${columns} rows=${rows} />`
+            : html`<${Empty} icon="search" title="No queue has that name" />`
+        }
+      <//>
     <//>
-  <//>`;
+  `;
 }

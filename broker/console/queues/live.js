@@ -31,18 +31,27 @@ export function Live({ queue }) {
   }, [isOn]);
 
   const status = isOn ? (isListening ? "Listening" : "Connecting") : "Stopped";
-  return html`<${Card} flush>
-    <header>
-      <span class="pulse ${isOn ? "" : "still"}">${status}: ${plural(messages.length, "message")}</span>
-      <${Button} tone="small" onClick=${() => setOn(!isOn)}>${isOn ? "Stop" : "Start again"}<//>
-    </header>
-    <${Failure} error=${error} />
-    ${messages.map((message) => html`<${Message} key=${message.number} message=${message} />`)}
-    ${
-      !messages.length &&
-      html`<${Empty} icon="clock" title="Nothing has arrived yet">
-      <p>The next ${MOST_COPIED} messages are copied here, even if a consumer takes them at once.</p>
-    <//>`
-    }
-  <//>`;
+  return html`
+    <${Card} flush>
+      <header>
+        <span class="pulse ${isOn ? "" : "still"}">
+          ${status}: ${plural(messages.length, "message")}
+        </span>
+        <${Button} tone="small" onClick=${() => setOn(!isOn)}>${isOn ? "Stop" : "Start again"}<//>
+      </header>
+      <${Failure} error=${error} />
+      ${messages.map((message) => html`<${Message} key=${message.number} message=${message} />`)}
+      ${
+        !messages.length &&
+        html`
+          <${Empty} icon="clock" title="Nothing has arrived yet">
+            <p>
+              The next ${MOST_COPIED} messages are copied here, even if a consumer takes them at
+              once.
+            </p>
+          <//>
+        `
+      }
+    <//>
+  `;
 }

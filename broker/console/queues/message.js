@@ -2,7 +2,7 @@
 
 import { bytes, moment, plural } from "../base/format.js";
 import { link } from "../base/router.js";
-import { html } from "../base/view.js";
+import { html, useMemo } from "../base/view.js";
 import { Attributes, Entry, envelopeOf, preview, Text } from "../ui/content.js";
 import { Ago, Badge, Copyable, Facts, Failure, In, Resource } from "../ui/parts.js";
 
@@ -13,15 +13,24 @@ const STATES = {
 };
 
 export function Message({ message, children }) {
+  const beginning = useMemo(() => preview(message.body ?? "(encrypted)"), [message.body]);
   const [tone, state] = STATES[message.state] ?? [];
   const summary = html`
     ${state && html`<${Badge} tone=${tone}>${state}<//>`}
-    <code class="preview">${message.unreadable ? "(encrypted)" : preview(message.body)}</code>
+    <code class="preview">${beginning}</code>
     ${message.group && html`<small class="minor">${message.group}</small>`}
-    ${message.receive_count > 0 && html`<small class="minor">${plural(message.receive_count, "receive")}</small>`}
+    ${
+      message.receive_count > 0 &&
+      html`<small class="minor">${plural(message.receive_count, "receive")}</small>`
+    }
     <small><${Ago} at=${message.sent_at} /></small>
   `;
-  return html`<${Entry} summary=${summary}><${Contents} message=${message} />${children}<//>`;
+  return html`
+    <${Entry} summary=${summary}>
+      <${Contents} message=${message} />
+      ${children}
+    <//>
+  `;
 }
 
 function Contents({ message }) {

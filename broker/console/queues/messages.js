@@ -16,13 +16,23 @@ const TYPING_MS = 250;
 
 export function Messages({ queue }) {
   const [search, setSearch] = useState("");
-  return html`<${Card} flush>
-    <header>
-      <${Search} label="Search bodies, ids and attributes" value=${search} onChange=${setSearch} />
-      <small>Looking does not receive them.</small>
-    </header>
-    ${search ? html`<${Found} key=${search} queue=${queue} search=${search} />` : html`<${Browse} queue=${queue} />`}
-  <//>`;
+  return html`
+    <${Card} flush>
+      <header>
+        <${Search}
+          label="Search bodies, ids and attributes"
+          value=${search}
+          onChange=${setSearch}
+        />
+        <small>Looking does not receive them.</small>
+      </header>
+      ${
+        search
+          ? html`<${Found} key=${search} queue=${queue} search=${search} />`
+          : html`<${Browse} queue=${queue} />`
+      }
+    <//>
+  `;
 }
 
 const peek = (queue, query, options) => fanq.get(["queues", queue.arn, "messages"], query, options);
@@ -30,22 +40,25 @@ const peek = (queue, query, options) => fanq.get(["queues", queue.arn, "messages
 function Browse({ queue }) {
   const pages = usePages();
   const list = useRef(null);
-  const result = useLoad(
-    () => peek(queue, { after: pages.after, limit: PAGE_SIZE }),
-    [pages.after],
-    {
-      every: POLL_MS,
-      // While a message is open the list holds still, though a consumer may take that message.
-      unless: () => list.current?.querySelector("details[open]"),
-    },
-  );
-  return html`<${Loaded} result=${result}>
-    ${({ messages, next }) => html`
-      <div ref=${list}><${List} queue=${queue} messages=${messages} /></div>
-      ${!messages.length && html`<${Empty} icon="queue" title="No messages"><p>Those that arrive appear here.</p><//>`}
-      <${Pager} pages=${pages} next=${next} />
-    `}
-  <//>`;
+  const load = () => peek(queue, { after: pages.after, limit: PAGE_SIZE });
+  const result = useLoad(load, [pages.after], {
+    every: POLL_MS,
+    lingers: true,
+    // While a message is open the list holds still, though a consumer may take that message.
+    unless: () => list.current?.querySelector("details[open]"),
+  });
+  return html`
+    <${Loaded} result=${result}>
+      ${({ messages, next }) => html`
+        <div ref=${list}><${List} queue=${queue} messages=${messages} /></div>
+        ${
+          !messages.length &&
+          html`<${Empty} icon="queue" title="No messages"><p>Those that arrive appear here.</p><//>`
+        }
+        <${Pager} pages=${pages} next=${next} />
+      `}
+    <//>
+  `;
 }
 
 /** The broker reads a bounded stretch for each request, so a search is a series of them. */
@@ -79,27 +92,37 @@ function Found({ queue, search }) {
   const toggle = () => setWanted(isRunning ? 0 : messages.length + PAGE_SIZE);
   return html`
     <${List} queue=${queue} messages=${messages} onDeleted=${forget} />
-    ${next === null && !messages.length && html`<${Empty} icon="search" title="No message has that text" />`}
+    ${
+      next === null &&
+      !messages.length &&
+      html`<${Empty} icon="search" title="No message has that text" />`
+    }
     <footer class="more">
       <${Failure} error=${error} />
       <span role="status" aria-busy=${isRunning}>
-        ${isRunning ? "Searching: " : ""}${count(messages.length)} found in ${plural(scanned, "message")}
+        ${isRunning ? "Searching: " : ""}${count(messages.length)} found
+        in ${plural(scanned, "message")}
       </span>
-      ${next !== null && !error && html`<${Button} tone="small" onClick=${toggle}>${isRunning ? "Stop" : "Search on"}<//>`}
+      ${
+        next !== null &&
+        !error &&
+        html`<${Button} tone="small" onClick=${toggle}>${isRunning ? "Stop" : "Search on"}<//>`
+      }
     </footer>
   `;
 }
 
 function List({ queue, messages, onDeleted }) {
+  const remove = (message) =>
+    deleteMessage(queue, message.id, message.sequence, () => onDeleted?.(message));
   return messages.map(
-    (message) => html`<${Message} key=${message.sequence} message=${message}>
-      <div class="row">
-        <${Button} tone="small" icon="trash"
-          onClick=${() => deleteMessage(queue, message.id, message.sequence, () => onDeleted?.(message))}>
-          Delete message
-        <//>
-      </div>
-    <//>`,
+    (message) => html`
+      <${Message} key=${message.sequence} message=${message}>
+        <div class="row">
+          <${Button} tone="small" icon="trash" onClick=${() => remove(message)}>Delete message<//>
+        </div>
+      <//>
+    `,
   );
 }
 

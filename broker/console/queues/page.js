@@ -43,17 +43,29 @@ export function QueuePage({ name, tab, reading }) {
   const queue = result.data && { ...reading.byArn.get(result.data.arn), ...result.data };
   const holdsDeadLetters = queue && reading.deadLetterQueues.has(queue.arn);
   const actions = html`
-    <${Button} tone="primary" icon="send" onClick=${() => open(SendMessage, { queue })}>Send message<//>
+    <${Button} tone="primary" icon="send" onClick=${() => open(SendMessage, { queue })}>
+      Send message
+    <//>
     <${Button} onClick=${() => purge(queue)}>Purge<//>
     <${Button} icon="trash" onClick=${() => remove(queue)}>Delete queue<//>
   `;
   const badges = html`
-    ${queue?.fifo && html`<${Badge}>FIFO<//>`} ${holdsDeadLetters && html`<${Badge}>Dead letters<//>`}
+    ${queue?.fifo && html`<${Badge}>FIFO<//>`}
+    ${holdsDeadLetters && html`<${Badge}>Dead letters<//>`}
   `;
-  return html`<${Page} title=${name} kind="queue" parent=${{ title: "Queues", href: link("queues") }}
-    badges=${badges} actions=${queue && actions}>
-    <${Loaded} result=${result}>${() => html`<${Details} queue=${queue} tab=${tab} reading=${reading} />`}<//>
-  <//>`;
+  return html`
+    <${Page}
+      title=${name}
+      kind="queue"
+      parent=${{ title: "Queues", href: link("queues") }}
+      badges=${badges}
+      actions=${queue && actions}
+    >
+      <${Loaded} result=${result}>
+        ${() => html`<${Details} queue=${queue} tab=${tab} reading=${reading} />`}
+      <//>
+    <//>
+  `;
 }
 
 function Details({ queue, tab, reading }) {

@@ -20,16 +20,27 @@ export function Redrive({ queue, reading }) {
   const load = () => sqs("ListMessageMoveTasks", { SourceArn: queue.arn, MaxResults: 10 });
   const result = useLoad(load, [], { every: 1000 });
   const start = () => open(StartRedrive, { queue, reading });
-  return html`<${Card} flush title="Redrives" actions=${html`<${Button} icon="again" onClick=${start}>Start redrive<//>`}>
-    <${Loaded} result=${result}>
-      ${({ Results = [] }) =>
-        Results.length
-          ? Results.map((task) => html`<${Task} key=${task.StartedTimestamp} task=${task} />`)
-          : html`<${Empty} icon="again" title="No redrive yet">
-              <p>Once the fault is mended, a redrive returns each message to the queue that it came from.</p>
-            <//>`}
+  return html`
+    <${Card}
+      flush
+      title="Redrives"
+      actions=${html`<${Button} icon="again" onClick=${start}>Start redrive<//>`}
+    >
+      <${Loaded} result=${result}>
+        ${({ Results = [] }) =>
+          Results.length
+            ? Results.map((task) => html`<${Task} key=${task.StartedTimestamp} task=${task} />`)
+            : html`
+                <${Empty} icon="again" title="No redrive yet">
+                  <p>
+                    Once the fault is mended, a redrive returns each message to the queue that it
+                    came from.
+                  </p>
+                <//>
+              `}
+      <//>
     <//>
-  <//>`;
+  `;
 }
 
 function Task({ task }) {
@@ -39,19 +50,28 @@ function Task({ task }) {
   const [tone, status] = STATUSES[task.Status];
   const moved = task.ApproximateNumberOfMessagesMoved;
   const total = task.ApproximateNumberOfMessagesToMove;
-  return html`<div class="entry task">
-    <div class="row">
-      <${Badge} tone=${tone}>${status}<//>
-      <span class="grows">
-        ${count(moved)} of ${count(total)} moved to${" "}
-        ${task.DestinationArn ? html`<${Resource} arn=${task.DestinationArn} />` : "where they came from"}
-      </span>
-      <small><${Ago} at=${task.StartedTimestamp} /></small>
-      ${task.Status === "RUNNING" && html`<${Button} tone="small" busy=${busy} onClick=${cancel}>Cancel redrive<//>`}
+  return html`
+    <div class="entry task">
+      <div class="row">
+        <${Badge} tone=${tone}>${status}<//>
+        <span class="grows">
+          ${count(moved)} of ${count(total)} moved to${" "}
+          ${
+            task.DestinationArn
+              ? html`<${Resource} arn=${task.DestinationArn} />`
+              : "where they came from"
+          }
+        </span>
+        <small><${Ago} at=${task.StartedTimestamp} /></small>
+        ${
+          task.Status === "RUNNING" &&
+          html`<${Button} tone="small" busy=${busy} onClick=${cancel}>Cancel redrive<//>`
+        }
+      </div>
+      <progress aria-label="Messages moved" value=${total ? moved : 1} max=${total || 1}></progress>
+      <${Failure} error=${error ?? (task.FailureReason && { message: task.FailureReason })} />
     </div>
-    <progress aria-label="Messages moved" value=${total ? moved : 1} max=${total || 1}></progress>
-    <${Failure} error=${error ?? (task.FailureReason && { message: task.FailureReason })} />
-  </div>`;
+  `;
 }
 
 function StartRedrive({ queue, reading }) {
@@ -66,8 +86,15 @@ function StartRedrive({ queue, reading }) {
       DestinationArn: values.destination || undefined,
       MaxNumberOfMessagesPerSecond: values.rate ? Number(values.rate) : undefined,
     });
-  return html`<${FormDialog} title="Redrive ${plural(queue.visible, "message")}" verb="Start" action=${start}>
-    <${Field} label="Destination" options=${options} ...${bind("destination")} />
-    <${Field} label="Messages a second" type="number" help="1 to 500, or empty for no limit." ...${bind("rate")} />
-  <//>`;
+  return html`
+    <${FormDialog} title="Redrive ${plural(queue.visible, "message")}" verb="Start" action=${start}>
+      <${Field} label="Destination" options=${options} ...${bind("destination")} />
+      <${Field}
+        label="Messages a second"
+        type="number"
+        help="1 to 500, or empty for no limit."
+        ...${bind("rate")}
+      />
+    <//>
+  `;
 }

@@ -16,13 +16,21 @@ export function SendMessage({ queue }) {
     });
     notify(`Sent ${MessageId}.`);
   }
-  return html`<${FormDialog} title="Send to ${queue.name}" verb="Send" wide action=${send}>
-    <${Draft} bind=${bind} fifo=${queue.fifo}>
-      ${
-        !queue.fifo &&
-        html`<${Field} label="Delay" type="number" ...${bind("delay")}
-        help="Optional, in place of the queue's. 0 to 900 seconds." />`
-      }
+  return html`
+    <${FormDialog} title="Send to ${queue.name}" verb="Send" wide action=${send}>
+      <${Draft} bind=${bind} fifo=${queue.fifo}>
+        ${
+          !queue.fifo &&
+          html`
+            <${Field}
+              label="Delay"
+              type="number"
+              ...${bind("delay")}
+              help="Optional, in place of the queue's. 0 to 900 seconds."
+            />
+          `
+        }
+      <//>
     <//>
-  <//>`;
+  `;
 }

@@ -147,10 +147,21 @@ function DeadLetterChoice({ setting, value, onChange }) {
   const options = [["", "None"], ...setting.candidates.map((each) => [each.arn, each.name])];
   if (!options.some(([each]) => each === arn)) options.push([arn]);
   return html`
-    <${Field} label="Dead-letter queue" options=${options} value=${arn} onChange=${(next) => set(next, receives)}
-      help="Takes the messages that keep failing." />
-    <${Field} label="Maximum receives" inputmode="numeric" disabled=${!arn} value=${receives}
-      onChange=${(next) => set(arn, next)} help="Before a message moves there. 1 to 1,000 receives." />
+    <${Field}
+      label="Dead-letter queue"
+      options=${options}
+      value=${arn}
+      onChange=${(next) => set(next, receives)}
+      help="Takes the messages that keep failing."
+    />
+    <${Field}
+      label="Maximum receives"
+      inputmode="numeric"
+      disabled=${!arn}
+      value=${receives}
+      onChange=${(next) => set(arn, next)}
+      help="Before a message moves there. 1 to 1,000 receives."
+    />
   `;
 }
 
@@ -168,15 +179,26 @@ export function CreateQueue() {
     await sqs("CreateQueue", { QueueName: name, Attributes, tags: tagsOf(values.tags) });
     go("queues", name);
   }
-  return html`<${FormDialog} title="Create queue" verb="Create" wide action=${create}>
-    <div class="fields">
-      <${Field} label="Name" required ...${bind("name")} help="Up to 80 letters, digits, - and _." />
-      <${Check} label="FIFO" ...${bind("fifo")} value=${fifo}
-        help="Keeps order and drops duplicates. The name ends in .fifo." />
-    </div>
-    <${Settings} settings=${settings} bind=${bind} />
-    <${Pairs} noun="Tag" ...${bind("tags")} />
-  <//>`;
+  return html`
+    <${FormDialog} title="Create queue" verb="Create" wide action=${create}>
+      <div class="fields">
+        <${Field}
+          label="Name"
+          required
+          ...${bind("name")}
+          help="Up to 80 letters, digits, - and _."
+        />
+        <${Check}
+          label="FIFO"
+          ...${bind("fifo")}
+          value=${fifo}
+          help="Keeps order and drops duplicates. The name ends in .fifo."
+        />
+      </div>
+      <${Settings} settings=${settings} bind=${bind} />
+      <${Pairs} noun="Tag" ...${bind("tags")} />
+    <//>
+  `;
 }
 
 async function read(QueueUrl) {

@@ -32,7 +32,11 @@ function Door() {
     }
   }
   const { error } = useLoad(() => needsKeys || knock(), [], { every: !needsKeys && POLL_MS });
-  return html`<main class="door">${needsKeys ? html`<${SignIn} />` : html`<${Failure} error=${error} />`}</main>`;
+  return html`
+    <main class="door">
+      ${needsKeys ? html`<${SignIn} />` : html`<${Failure} error=${error} />`}
+    </main>
+  `;
 }
 
 function Console() {
@@ -42,27 +46,33 @@ function Console() {
   useShortcuts();
   useLayoutEffect(() => close, [parts]);
   const skip = () => document.querySelector("h1")?.focus();
-  return html`<div class="shell">
-    <button type="button" class="skip" onClick=${skip}>Skip to content</button>
-    <${Sidebar} reading=${reading} section=${pageFor(parts).section} isLive=${!error} />
-    <main>
-      ${reading && html`<${Failure} error=${error} />`}
-      <${Loaded} result=${{ data: reading, error }}>
-        ${() => html`<${Current} key=${parts.slice(0, 2).join("/")} parts=${parts} reading=${reading} />`}
-      <//>
-    </main>
-    <${OpenDialog} />
-    <${Notices} />
-  </div>`;
+  return html`
+    <div class="shell">
+      <button type="button" class="skip" onClick=${skip}>Skip to content</button>
+      <${Sidebar} reading=${reading} section=${pageFor(parts).section} isLive=${!error} />
+      <main>
+        ${reading && html`<${Failure} error=${error} />`}
+        <${Loaded} result=${{ data: reading, error }}>
+          ${() => html`
+            <${Current} key=${parts.slice(0, 2).join("/")} parts=${parts} reading=${reading} />
+          `}
+        <//>
+      </main>
+      <${OpenDialog} />
+      <${Notices} />
+    </div>
+  `;
 }
 
 function Current({ parts, reading }) {
   const [fault] = useErrorBoundary((error) => reportError(error));
   const { View } = pageFor(parts);
   if (View && !fault) return html`<${View} name=${parts[1]} tab=${parts[2]} reading=${reading} />`;
-  return html`<${Page} title=${fault ? "Something went wrong" : "No such page"}>
-    <${Empty} icon="warning" title=${fault?.message ?? "This address leads nowhere"}>
-      <a href="#/">Go to the map</a>
+  return html`
+    <${Page} title=${fault ? "Something went wrong" : "No such page"}>
+      <${Empty} icon="warning" title=${fault?.message ?? "This address leads nowhere"}>
+        <a href="#/">Go to the map</a>
+      <//>
     <//>
-  <//>`;
+  `;
 }

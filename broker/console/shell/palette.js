@@ -62,18 +62,34 @@ export function Palette() {
     else choose(found[index]);
   }
 
-  return html`<${Dialog} label="Go to" kind="palette">
-    <input role="combobox" aria-label="Go to" aria-expanded="true" aria-controls="destinations"
-      aria-activedescendant="destination-${index}" placeholder="A queue, a topic, a page or a message id"
-      value=${text} onInput=${(event) => setState({ text: event.target.value, index: 0 })} onKeyDown=${pressed} />
-    <ul id="destinations" role="listbox" aria-label="Destinations">
-      ${found.map(
-        (each, at) => html`<li id="destination-${at}" role="option" aria-selected=${at === index}
-          onClick=${() => choose(each)}>
-          <${Icon} name=${each.icon} /><span>${each.title}</span><small>${each.note}</small>
-        </li>`,
-      )}
-    </ul>
-    ${!found.length && html`<p class="loading">Nothing has that name.</p>`}
-  <//>`;
+  return html`
+    <${Dialog} label="Go to" kind="palette">
+      <input
+        role="combobox"
+        aria-label="Go to"
+        aria-expanded="true"
+        aria-controls="destinations"
+        aria-activedescendant="destination-${index}"
+        placeholder="A queue, a topic, a page or a message id"
+        value=${text}
+        onInput=${(event) => setState({ text: event.target.value, index: 0 })}
+        onKeyDown=${pressed}
+      />
+      <ul id="destinations" role="listbox" aria-label="Destinations">
+        ${found.map(
+          (each, at) => html`
+            <li
+              id="destination-${at}"
+              role="option"
+              aria-selected=${at === index}
+              onClick=${() => choose(each)}
+            >
+              <${Icon} name=${each.icon} />
+              <span>${each.title}</span><small>${each.note}</small></li>
+          `,
+        )}
+      </ul>
+      ${!found.length && html`<p class="loading">Nothing has that name.</p>`}
+    <//>
+  `;
 }

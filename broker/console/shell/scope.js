@@ -11,15 +11,32 @@ import { Field, useForm } from "../ui/fields.js";
 export function ScopeDialog() {
   const { account, region, open: isOpen } = session.get();
   const [typed, bind] = useForm({ account, region });
-  return html`<${FormDialog} title="Account and region" verb="Switch"
-    action=${() => switchTo(typed.account, typed.region)}>
-    <div class="fields">
-      <${Field} label="Region" required pattern=${REGION} help="Such as eu-west-1." ...${bind("region")} />
-      <${Field} label="Account" required pattern=${ACCOUNT} disabled=${!isOpen} ...${bind("account")}
-        help=${isOpen ? "Any 12 digits." : "For another, sign in with its keys."} />
-    </div>
-    <${OtherScopes} title="In use" />
-  <//>`;
+  return html`
+    <${FormDialog}
+      title="Account and region"
+      verb="Switch"
+      action=${() => switchTo(typed.account, typed.region)}
+    >
+      <div class="fields">
+        <${Field}
+          label="Region"
+          required
+          pattern=${REGION}
+          help="Such as eu-west-1."
+          ...${bind("region")}
+        />
+        <${Field}
+          label="Account"
+          required
+          pattern=${ACCOUNT}
+          disabled=${!isOpen}
+          ...${bind("account")}
+          help=${isOpen ? "Any 12 digits." : "For another, sign in with its keys."}
+        />
+      </div>
+      <${OtherScopes} title="In use" />
+    <//>
+  `;
 }
 
 /** The other accounts and regions that hold something, as buttons. */
@@ -32,12 +49,18 @@ export function OtherScopes({ title }) {
     close();
     switchTo(scope.account, scope.region);
   };
-  return html`<div class="choices" role="group" aria-label=${title}>
-    <h3>${title}</h3>
-    ${others.map(
-      (scope) => html`<button type="button" onClick=${() => choose(scope)}>
-        <b>${scope.region}</b><code>${scope.account}</code><small>${plural(scope.resources, "resource")}</small>
-      </button>`,
-    )}
-  </div>`;
+  return html`
+    <div class="choices" role="group" aria-label=${title}>
+      <h3>${title}</h3>
+      ${others.map(
+        (scope) => html`
+          <button type="button" onClick=${() => choose(scope)}>
+            <b>${scope.region}</b>
+            <code>${scope.account}</code>
+            <small>${plural(scope.resources, "resource")}</small>
+          </button>
+        `,
+      )}
+    </div>
+  `;
 }

@@ -12,32 +12,49 @@ import { toggleTheme } from "./theme.js";
 
 export function Sidebar({ reading, section, isLive }) {
   const { account, region, arn, open: isOpen } = session.get();
-  return html`<aside class="sidebar" aria-label="Console">
-    <a class="brand" href="#/"><img src="console/logo.svg" alt="" />fanq</a>
-    <button type="button" class="scope" title="Switch account or region" onClick=${() => open(ScopeDialog)}>
-      <span><b>${region}</b><small>${account}</small></span><${Icon} name="switch" />
-    </button>
-    <nav aria-label="Pages">
-      ${SECTIONS.map(
-        ({
-          part,
-          title,
-          icon,
-        }) => html`<a href=${link(part)} aria-current=${part === section && "page"}>
-          <${Icon} name=${icon} />${title}
-          ${reading?.[part]?.length > 0 && html`<small aria-hidden="true">${count(reading[part].length)}</small>`}
-        </a>`,
-      )}
-    </nav>
-    <button type="button" class="jump" onClick=${() => open(Palette)}>
-      <${Icon} name="search" />Go to…<kbd>Ctrl K</kbd>
-    </button>
-    <footer>
-      <span class="pulse ${isLive ? "" : "lost"}" title=${arn}>
-        ${isLive ? (isOpen ? "Live" : arn.split(/[:/]/).at(-1)) : "No answer"}
-      </span>
-      <${IconButton} icon="theme" label="Switch light and dark" onClick=${toggleTheme} />
-      ${!isOpen && html`<${IconButton} icon="leave" label="Sign out" onClick=${() => location.reload()} />`}
-    </footer>
-  </aside>`;
+  return html`
+    <aside class="sidebar" aria-label="Console">
+      <a class="brand" href="#/">
+        <img src="console/logo.svg" alt="" />
+        fanq
+      </a>
+      <button
+        type="button"
+        class="scope"
+        title="Switch account or region"
+        onClick=${() => open(ScopeDialog)}
+      >
+        <span>
+          <b>${region}</b><small>${account}</small></span><${Icon} name="switch" /></button>
+      <nav aria-label="Pages">
+        ${SECTIONS.map(
+          ({ part, title, icon }) => html`
+            <a href=${link(part)} aria-current=${part === section && "page"}>
+              <${Icon} name=${icon} />
+              ${title}
+              ${
+                reading?.[part]?.length > 0 &&
+                html`<small aria-hidden="true">${count(reading[part].length)}</small>`
+              }
+            </a>
+          `,
+        )}
+      </nav>
+      <button type="button" class="jump" onClick=${() => open(Palette)}>
+        <${Icon} name="search" />
+        Go to…
+        <kbd>Ctrl K</kbd>
+      </button>
+      <footer>
+        <span class="pulse ${isLive ? "" : "lost"}" title=${arn}>
+          ${isLive ? (isOpen ? "Live" : arn.split(/[:/]/).at(-1)) : "No answer"}
+        </span>
+        <${IconButton} icon="theme" label="Switch light and dark" onClick=${toggleTheme} />
+        ${
+          !isOpen &&
+          html`<${IconButton} icon="leave" label="Sign out" onClick=${() => location.reload()} />`
+        }
+      </footer>
+    </aside>
+  `;
 }

@@ -24,7 +24,10 @@ export const Welcome = () => html`
   <div class="welcome stack">
     <img src="console/logo.svg" alt="" />
     <h2>Nothing here yet</h2>
-    <p>Point any AWS SDK or the AWS CLI at this broker. Queues and topics appear here as they are made.</p>
+    <p>
+      Point any AWS SDK or the AWS CLI at this broker. Queues and topics appear here as they are
+      made.
+    </p>
     <${Text} label="First commands" text=${firstCommands()} />
     <div class="row">
       <${Button} tone="primary" icon="plus" onClick=${() => open(CreateQueue)}>Create queue<//>

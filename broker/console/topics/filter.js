@@ -46,15 +46,25 @@ export function FilterTrial({ values: { FilterPolicy: policy, FilterPolicyScope:
   const tone = (data?.matches && "good") || (data && "busy") || (error && "bad") || "";
   const verdict =
     data && (data.matches ? "Delivered: every condition holds." : `Filtered out: ${data.reason}`);
-  return html`<section class="trial stack" aria-label="Try the filter">
-    <h3>Try it on a sample message</h3>
-    ${
-      onBody
-        ? html`<${Field} label="Sample body" rows="3" placeholder='{"kind": "physical"}' ...${bind("message")} />`
-        : html`<${Pairs} noun="Attribute" typed ...${bind("attributes")} />`
-    }
-    <p class="callout ${tone}" role="status">
-      <${Icon} name=${data?.matches ? "check" : "filter"} />${error?.message ?? verdict ?? "…"}
-    </p>
-  </section>`;
+  return html`
+    <section class="trial stack" aria-label="Try the filter">
+      <h3>Try it on a sample message</h3>
+      ${
+        onBody
+          ? html`
+              <${Field}
+                label="Sample body"
+                rows="3"
+                placeholder='{"kind": "physical"}'
+                ...${bind("message")}
+              />
+            `
+          : html`<${Pairs} noun="Attribute" typed ...${bind("attributes")} />`
+      }
+      <p class="callout ${tone}" role="status">
+        <${Icon} name=${data?.matches ? "check" : "filter"} />
+        ${error?.message ?? verdict ?? "…"}
+      </p>
+    </section>
+  `;
 }

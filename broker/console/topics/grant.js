@@ -32,7 +32,10 @@ export function Fix({ statement, topicArn }) {
       <summary>The statement that the queue's policy needs</summary>
       <${Text} label="Statement" text=${statement} />
     </details>
-    ${data && html`<div><${Button} tone="primary small" busy=${busy} onClick=${add}>Add the grant<//></div>`}
+    ${
+      data &&
+      html`<div><${Button} tone="primary small" busy=${busy} onClick=${add}>Add the grant<//></div>`
+    }
     <${Failure} error=${error} />
   `;
 }

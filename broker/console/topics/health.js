@@ -22,7 +22,12 @@ export function StatusBadge({ of: { problem } }) {
 
 export const Reason = ({ problem }) =>
   problem &&
-  html`<p class="callout ${PROBLEMS[problem.kind].tone}"><${Icon} name="warning" />${problem.reason}</p>`;
+  html`
+    <p class="callout ${PROBLEMS[problem.kind].tone}">
+      <${Icon} name="warning" />
+      ${problem.reason}
+    </p>
+  `;
 
 export function Health({ subscription: { arn, topic_arn: topicArn, problem, rates } }) {
   const { data } = useLoad(() => fanq.get(["subscriptions", arn]), [arn], { every: POLL_MS });
@@ -36,7 +41,10 @@ export function Health({ subscription: { arn, topic_arn: topicArn, problem, rate
     <${Reason} problem=${problem} />
     ${problem?.fix && html`<${Fix} statement=${problem.fix} topicArn=${topicArn} />`}
     <${Figures} of=${figures} />
-    ${data?.kept > 0 && html`<${Redeliver} arn=${arn} label="Redeliver ${plural(data.kept, "kept message")}" />`}
+    ${
+      data?.kept > 0 &&
+      html`<${Redeliver} arn=${arn} label="Redeliver ${plural(data.kept, "kept message")}" />`
+    }
   `;
 }
 
@@ -51,7 +59,9 @@ export function Redeliver({ arn, messageId, label = "Redeliver" }) {
     );
   });
   return html`
-    <div><${Button} tone="small" icon="again" busy=${busy} onClick=${() => redeliver()}>${label}<//></div>
+    <div>
+      <${Button} tone="small" icon="again" busy=${busy} onClick=${() => redeliver()}>${label}<//>
+    </div>
     <${Failure} error=${error} />
   `;
 }

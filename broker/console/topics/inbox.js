@@ -11,21 +11,29 @@ import { Ago, Button, Card, Empty, Facts, Failure, Loaded, Page, Resource } from
 
 export function InboxPage() {
   const result = useLoad(() => fanq.get(["inbox"], { limit: 50 }), [], { every: POLL_MS });
-  return html`<${Page} title="Inbox">
-    <${Card} flush>
-      <${Loaded} result=${result}>
-        ${({ messages }) =>
-          messages.length
-            ? messages.map(
-                (each) =>
-                  html`<${Captured} key="${each.message_id} ${each.endpoint}" message=${each} />`,
-              )
-            : html`<${Empty} icon="email" title="Nothing captured">
-                <p>The broker sends no email and no text message. What it would have sent appears here.</p>
-              <//>`}
+  return html`
+    <${Page} title="Inbox">
+      <${Card} flush>
+        <${Loaded} result=${result}>
+          ${({ messages }) =>
+            messages.length
+              ? messages.map(
+                  (each) => html`
+                    <${Captured} key="${each.message_id} ${each.endpoint}" message=${each} />
+                  `,
+                )
+              : html`
+                  <${Empty} icon="email" title="Nothing captured">
+                    <p>
+                      The broker sends no email and no text message. What it would have sent appears
+                      here.
+                    </p>
+                  <//>
+                `}
+        <//>
       <//>
     <//>
-  <//>`;
+  `;
 }
 
 function Captured({ message }) {
@@ -42,14 +50,25 @@ function Captured({ message }) {
     <span class="preview">${message.subject ?? preview(body)}</span>
     <small><${Ago} at=${message.at} /></small>
   `;
-  return html`<${Entry} summary=${summary}>
-    <${Facts} of=${[
-      ["Topic", TopicArn && html`<${Resource} arn=${TopicArn} />`],
-      ["Subject", message.subject],
-      ["Type", type],
-    ]} />
-    <${Text} label="Body" text=${body} />
-    ${Token && html`<div><${Button} tone="primary small" busy=${busy} onClick=${confirm}>Confirm subscription<//></div>`}
-    <${Failure} error=${error} />
-  <//>`;
+  return html`
+    <${Entry} summary=${summary}>
+      <${Facts}
+        of=${[
+          ["Topic", TopicArn && html`<${Resource} arn=${TopicArn} />`],
+          ["Subject", message.subject],
+          ["Type", type],
+        ]}
+      />
+      <${Text} label="Body" text=${body} />
+      ${
+        Token &&
+        html`
+          <div>
+            <${Button} tone="primary small" busy=${busy} onClick=${confirm}>Confirm subscription<//>
+          </div>
+        `
+      }
+      <${Failure} error=${error} />
+    <//>
+  `;
 }

@@ -16,11 +16,13 @@ export function TopicsPage({ reading }) {
 
   function name(topic) {
     const problems = subscriptions(topic).filter((each) => each.problem).length;
-    return html`<div class="named">
-      <${Resource} arn=${topic.arn} />
-      ${topic.fifo && html`<${Badge}>FIFO<//>`}
-      ${problems > 0 && html`<${Badge} tone="bad">${plural(problems, "problem")}<//>`}
-    </div>`;
+    return html`
+      <div class="named">
+        <${Resource} arn=${topic.arn} />
+        ${topic.fifo && html`<${Badge}>FIFO<//>`}
+        ${problems > 0 && html`<${Badge} tone="bad">${plural(problems, "problem")}<//>`}
+      </div>
+    `;
   }
 
   const columns = [
@@ -33,15 +35,21 @@ export function TopicsPage({ reading }) {
     <${Search} label="Find a topic" value=${wanted} onChange=${setWanted} />
     <${Button} tone="primary" icon="plus" onClick=${() => open(CreateTopic)}>Create topic<//>
   `;
-  return html`<${Page} title="Topics" actions=${actions}>
-    <${Card} flush>
-      ${
-        rows.length
-          ? html`<${Table} label="Topics" columns=${columns} rows=${rows} />`
-          : html`<${Empty} icon="topic" title=${wanted ? "No topic has that name" : "No topics yet"}>
-            <p>A topic copies each message to its subscribers: queues, webhooks and functions.</p>
-          <//>`
-      }
+  return html`
+    <${Page} title="Topics" actions=${actions}>
+      <${Card} flush>
+        ${
+          rows.length
+            ? html`<${Table} label="Topics" columns=${columns} rows=${rows} />`
+            : html`
+                <${Empty} icon="topic" title=${wanted ? "No topic has that name" : "No topics yet"}>
+                  <p>
+                    A topic copies each message to its subscribers: queues, webhooks and functions.
+                  </p>
+                <//>
+              `
+        }
+      <//>
     <//>
-  <//>`;
+  `;
 }

@@ -48,23 +48,33 @@ export function TopicPage({ name, tab, reading }) {
     ["Display name", result.data?.Attributes.DisplayName || null],
     ["Connections", html`<a href=${link("map", arn)}>Show on the map</a>`],
   ];
-  return html`<${Page} title=${name} kind="topic" parent=${{ title: "Topics", href: link("topics") }}
-    badges=${topic.fifo && html`<${Badge}>FIFO<//>`} actions=${result.data && actions}>
-    <${Loaded} result=${result}>
-      ${() => html`
-        <${Facts} of=${facts} />
-        <${Tabs} base=${["topics", name]} tabs=${Object.keys(VIEWS)} current=${current} />
-        <${VIEWS[current]} topic=${topic} subscriptions=${subscriptions} />
-      `}
+  return html`
+    <${Page}
+      title=${name}
+      kind="topic"
+      parent=${{ title: "Topics", href: link("topics") }}
+      badges=${topic.fifo && html`<${Badge}>FIFO<//>`}
+      actions=${result.data && actions}
+    >
+      <${Loaded} result=${result}>
+        ${() => html`
+          <${Facts} of=${facts} />
+          <${Tabs} base=${["topics", name]} tabs=${Object.keys(VIEWS)} current=${current} />
+          <${VIEWS[current]} topic=${topic} subscriptions=${subscriptions} />
+        `}
+      <//>
     <//>
-  <//>`;
+  `;
 }
 
-const endpoint = (each) => html`<div class="named">
-  <${Emblem} kind=${kindOfProtocol(each.protocol)} />
-  <a href=${link("subscriptions", each.arn)}>${endpointName(each.endpoint)}</a>
-  ${each.has_filter && html`<${Badge}>Filter<//>`} ${each.raw && html`<${Badge}>Raw<//>`}
-</div>`;
+const endpoint = (each) => html`
+  <div class="named">
+    <${Emblem} kind=${kindOfProtocol(each.protocol)} />
+    <a href=${link("subscriptions", each.arn)}>${endpointName(each.endpoint)}</a>
+    ${each.has_filter && html`<${Badge}>Filter<//>`}
+    ${each.raw && html`<${Badge}>Raw<//>`}
+  </div>
+`;
 
 const COLUMNS = [
   { title: "Endpoint", cell: endpoint, sortBy: (each) => each.endpoint },
@@ -87,14 +97,24 @@ function Subscriptions({ subscriptions }) {
   const [wanted, setWanted] = useState("");
   const rows = subscriptions.filter((each) => includes(endpointName(each.endpoint), wanted));
   rows.sort((one, other) => Boolean(other.problem) - Boolean(one.problem));
-  return html`<${Card} flush>
-    ${
-      subscriptions.length
-        ? html`<header><${Search} label="Find an endpoint" value=${wanted} onChange=${setWanted} /></header>
-          <${Table} label="Subscriptions" columns=${COLUMNS} rows=${rows} />`
-        : html`<${Empty} icon="topic" title="No subscriptions"><p>What is published now reaches no one.</p><//>`
-    }
-  <//>`;
+  return html`
+    <${Card} flush>
+      ${
+        subscriptions.length
+          ? html`
+              <header>
+                <${Search} label="Find an endpoint" value=${wanted} onChange=${setWanted} />
+              </header>
+              <${Table} label="Subscriptions" columns=${COLUMNS} rows=${rows} />
+            `
+          : html`
+              <${Empty} icon="topic" title="No subscriptions">
+                <p>What is published now reaches no one.</p>
+              <//>
+            `
+      }
+    <//>
+  `;
 }
 
 const remove = (topic, subscriptions) =>

@@ -17,9 +17,11 @@ export function Publish({ topic }) {
     });
     go("trace", MessageId);
   }
-  return html`<${FormDialog} title="Publish to ${topic.name}" verb="Publish" wide action=${publish}>
-    <${Draft} bind=${bind} fifo=${topic.fifo}>
-      <${Field} label="Subject" help="Optional. Up to 100 characters." ...${bind("subject")} />
+  return html`
+    <${FormDialog} title="Publish to ${topic.name}" verb="Publish" wide action=${publish}>
+      <${Draft} bind=${bind} fifo=${topic.fifo}>
+        <${Field} label="Subject" help="Optional. Up to 100 characters." ...${bind("subject")} />
+      <//>
     <//>
-  <//>`;
+  `;
 }

@@ -97,12 +97,23 @@ export function CreateTopic() {
     await sns("CreateTopic", { Name, Attributes });
     go("topics", Name);
   }
-  return html`<${FormDialog} title="Create topic" verb="Create" action=${create}>
-    <${Field} label="Name" required ...${bind("name")} help="Up to 256 letters, digits, - and _." />
-    <${Check} label="FIFO" ...${bind("fifo")} value=${fifo}
-      help="Keeps order and drops duplicates. The name ends in .fifo." />
-    ${fifo && html`<${Settings} settings=${FIFO_SETTINGS} bind=${bind} />`}
-  <//>`;
+  return html`
+    <${FormDialog} title="Create topic" verb="Create" action=${create}>
+      <${Field}
+        label="Name"
+        required
+        ...${bind("name")}
+        help="Up to 256 letters, digits, - and _."
+      />
+      <${Check}
+        label="FIFO"
+        ...${bind("fifo")}
+        value=${fifo}
+        help="Keeps order and drops duplicates. The name ends in .fifo."
+      />
+      ${fifo && html`<${Settings} settings=${FIFO_SETTINGS} bind=${bind} />`}
+    <//>
+  `;
 }
 
 export function TopicSettings({ topic }) {

@@ -55,20 +55,35 @@ export function Subscribe({ topic }) {
   }
 
   const protocols = Object.entries(PROTOCOLS).map(([name, { label }]) => [name, label]);
-  return html`<${FormDialog} title="Subscribe to ${topic.name}" verb="Subscribe" wide action=${subscribe}>
-    <div class="fields">
-      <${Field} label="Protocol" options=${protocols} ...${bind("protocol")} />
-      <${Field} label="Endpoint" required list="queues" help=${PROTOCOLS[protocol].help} ...${bind("endpoint")} />
-      <datalist id="queues">${protocol === "sqs" && queues.map((each) => html`<option value=${each.name} />`)}</datalist>
-    </div>
-    ${
-      grant?.needed &&
-      html`<div class="callout busy">
-      <${Check} label="Let ${topic.name} send to ${queue.name}" ...${bind("grant")}
-        help="Adds a statement to the queue's policy. Without it nothing is delivered, as on AWS." />
-    </div>`
-    }
-    <${Settings} settings=${SETTINGS} bind=${bind} />
-    <${FilterTrial} values=${values} />
-  <//>`;
+  return html`
+    <${FormDialog} title="Subscribe to ${topic.name}" verb="Subscribe" wide action=${subscribe}>
+      <div class="fields">
+        <${Field} label="Protocol" options=${protocols} ...${bind("protocol")} />
+        <${Field}
+          label="Endpoint"
+          required
+          list="queues"
+          help=${PROTOCOLS[protocol].help}
+          ...${bind("endpoint")}
+        />
+        <datalist id="queues">
+          ${protocol === "sqs" && queues.map((each) => html`<option value=${each.name} />`)}
+        </datalist>
+      </div>
+      ${
+        grant?.needed &&
+        html`
+          <div class="callout busy">
+            <${Check}
+              label="Let ${topic.name} send to ${queue.name}"
+              ...${bind("grant")}
+              help="Adds a statement to the queue's policy. Without it nothing is delivered, as on AWS."
+            />
+          </div>
+        `
+      }
+      <${Settings} settings=${SETTINGS} bind=${bind} />
+      <${FilterTrial} values=${values} />
+    <//>
+  `;
 }

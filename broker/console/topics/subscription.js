@@ -44,7 +44,11 @@ const REPLAY = {
 export function SubscriptionPage({ name: arn, reading }) {
   const subscription = reading.subscriptions.find((each) => each.arn === arn);
   if (!subscription) {
-    return html`<${Page} title="Subscription"><${Empty} icon="topic" title="There is no such subscription here" /><//>`;
+    return html`
+      <${Page} title="Subscription">
+        <${Empty} icon="topic" title="There is no such subscription here" />
+      <//>
+    `;
   }
   const { topic_arn: topicArn, protocol, endpoint } = subscription;
   const facts = [
@@ -53,41 +57,54 @@ export function SubscriptionPage({ name: arn, reading }) {
     ["Endpoint", protocol === "sqs" ? html`<${Resource} arn=${endpoint} />` : endpoint],
     ["ARN", html`<${Copyable} text=${arn} label="ARN" />`],
   ];
-  return html`<${Page} title=${endpointName(endpoint)} kind=${kindOfProtocol(protocol)}
-    parent=${reading.byArn.has(topicArn) && { title: nameOf(topicArn), href: link("topics", nameOf(topicArn)) }}
-    badges=${html`<${StatusBadge} of=${subscription} />`}
-    actions=${html`<${Button} icon="trash" onClick=${() => unsubscribe(subscription)}>Unsubscribe<//>`}>
-    <${Facts} of=${facts} />
-    <${Health} subscription=${subscription} />
-    <${Kept} arn=${arn} />
-    <${SubscriptionSettings} subscription=${subscription} />
-  <//>`;
+  return html`
+    <${Page}
+      title=${endpointName(endpoint)}
+      kind=${kindOfProtocol(protocol)}
+      parent=${reading.byArn.has(topicArn) && { title: nameOf(topicArn), href: link("topics", nameOf(topicArn)) }}
+      badges=${html`<${StatusBadge} of=${subscription} />`}
+      actions=${html`
+        <${Button} icon="trash" onClick=${() => unsubscribe(subscription)}>Unsubscribe<//>
+      `}
+    >
+      <${Facts} of=${facts} />
+      <${Health} subscription=${subscription} />
+      <${Kept} arn=${arn} />
+      <${SubscriptionSettings} subscription=${subscription} />
+    <//>
+  `;
 }
 
 function Kept({ arn }) {
   const pages = usePages();
   const load = () => fanq.get(["subscriptions", arn, "undelivered"], { after: pages.after });
-  const { data } = useLoad(load, [pages.after], { every: POLL_MS });
+  const { data } = useLoad(load, [pages.after], { every: POLL_MS, lingers: true });
   if (!data || !(data.messages.length || pages.after)) return null;
-  return html`<${Card} flush title="Kept for redelivery">
-    ${data.messages.map((message) => {
-      const summary = html`
-        <code class="preview">${preview(message.body ?? "(encrypted)")}</code>
-        <small><${Ago} at=${message.kept_at} /></small>
-      `;
-      const trace = html`<a href=${link("trace", message.message_id)}>${message.message_id}</a>`;
-      return html`<${Entry} key=${message.message_id} summary=${summary}>
-        <${Facts} of=${[
-          ["Trace", trace],
-          ["Reason", message.reason],
-        ]} />
-        ${message.body && html`<${Text} label="Body" text=${message.body} />`}
-        <${Attributes} of=${message.attributes} />
-        <${Redeliver} arn=${arn} messageId=${message.message_id} />
-      <//>`;
-    })}
-    <${Pager} pages=${pages} next=${data.next} />
-  <//>`;
+  return html`
+    <${Card} flush title="Kept for redelivery">
+      ${data.messages.map((message) => {
+        const summary = html`
+          <code class="preview">${preview(message.body ?? "(encrypted)")}</code>
+          <small><${Ago} at=${message.kept_at} /></small>
+        `;
+        const trace = html`<a href=${link("trace", message.message_id)}>${message.message_id}</a>`;
+        return html`
+          <${Entry} key=${message.message_id} summary=${summary}>
+            <${Facts}
+              of=${[
+                ["Trace", trace],
+                ["Reason", message.reason],
+              ]}
+            />
+            ${message.body && html`<${Text} label="Body" text=${message.body} />`}
+            <${Attributes} of=${message.attributes} />
+            <${Redeliver} arn=${arn} messageId=${message.message_id} />
+          <//>
+        `;
+      })}
+      <${Pager} pages=${pages} next=${data.next} />
+    <//>
+  `;
 }
 
 function SubscriptionSettings({
@@ -112,9 +129,11 @@ function SubscriptionSettings({
       await sns("SetSubscriptionAttributes", { SubscriptionArn, AttributeName, AttributeValue });
     }
   }
-  return html`<${Editor} title="Settings" settings=${settings} read=${read} write=${write}>
-    ${(values) => html`<${FilterTrial} values=${values} />`}
-  <//>`;
+  return html`
+    <${Editor} title="Settings" settings=${settings} read=${read} write=${write}>
+      ${(values) => html`<${FilterTrial} values=${values} />`}
+    <//>
+  `;
 }
 
 const unsubscribe = ({ arn, endpoint }) =>

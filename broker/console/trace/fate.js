@@ -15,23 +15,34 @@ export function Fate({ fate, trace }) {
   const hasStory = fate.steps.length > 1 || fate.steps[0]?.attempt > 0;
   const isTold = hasStory && fate.steps.some((step) => step.detail === fate.reason);
   const retryAt = fate.steps.at(-1)?.next_retry_at;
-  return html`<article class="entry fate" aria-label=${name}>
-    <div class="row">
-      <${Emblem} kind=${kindOfProtocol(fate.protocol)} />
-      <a class="grows" href=${link("subscriptions", fate.subscription_arn)}>${name}</a>
-      <${Badge} tone=${tone}>${title}<//>
-    </div>
-    ${fate.reason && !isTold && html`<p>${fate.reason}</p>`}
-    ${
-      hasStory &&
-      html`<ol class="steps">
-      ${fate.steps.map((step, index) => html`<${Step} step=${step} before=${fate.steps[index - 1]} since=${trace.published_at} />`)}
-      ${retryAt && html`<li><b>Next attempt <${In} at=${retryAt} /></b></li>`}
-    </ol>`
-    }
-    ${fate.fix && html`<${Fix} statement=${fate.fix} topicArn=${trace.topic_arn} />`}
-    ${fate.outcome === "kept" && html`<${Redeliver} arn=${fate.subscription_arn} messageId=${trace.message_id} />`}
-  </article>`;
+  return html`
+    <article class="entry fate" aria-label=${name}>
+      <div class="row">
+        <${Emblem} kind=${kindOfProtocol(fate.protocol)} />
+        <a class="grows" href=${link("subscriptions", fate.subscription_arn)}>${name}</a>
+        <${Badge} tone=${tone}>${title}<//>
+      </div>
+      ${fate.reason && !isTold && html`<p>${fate.reason}</p>`}
+      ${
+        hasStory &&
+        html`
+          <ol class="steps">
+            ${fate.steps.map(
+              (step, index) => html`
+                <${Step} step=${step} before=${fate.steps[index - 1]} since=${trace.published_at} />
+              `,
+            )}
+            ${retryAt && html`<li><b>Next attempt <${In} at=${retryAt} /></b></li>`}
+          </ol>
+        `
+      }
+      ${fate.fix && html`<${Fix} statement=${fate.fix} topicArn=${trace.topic_arn} />`}
+      ${
+        fate.outcome === "kept" &&
+        html`<${Redeliver} arn=${fate.subscription_arn} messageId=${trace.message_id} />`
+      }
+    </article>
+  `;
 }
 
 function Step({ step, before, since }) {
@@ -42,13 +53,21 @@ function Step({ step, before, since }) {
     step.duration_ms !== undefined && `took ${step.duration_ms} ms`,
     step.replayed && "replayed",
   ];
-  return html`<li class=${tone}>
-    <div class="row">
-      <b>${step.attempt ? `Attempt ${step.attempt}: ${title.toLowerCase()}` : title}</b>
-      <small class="grows">${notes.filter(Boolean).join(" · ")}</small>
-      <small title=${moment(step.at)}>+${elapsed < 1000 ? `${elapsed} ms` : duration(elapsed / 1000)}</small>
-    </div>
-    ${(step.attempt || step.detail !== before?.detail) && step.detail && html`<p>${step.detail}</p>`}
-    ${step.reply && html`<pre aria-label="Reply">${step.reply}</pre>`}
-  </li>`;
+  return html`
+    <li class=${tone}>
+      <div class="row">
+        <b>${step.attempt ? `Attempt ${step.attempt}: ${title.toLowerCase()}` : title}</b>
+        <small class="grows">${notes.filter(Boolean).join(" · ")}</small>
+        <small title=${moment(step.at)}>
+          +${elapsed < 1000 ? `${elapsed} ms` : duration(elapsed / 1000)}
+        </small>
+      </div>
+      ${
+        (step.attempt || step.detail !== before?.detail) &&
+        step.detail &&
+        html`<p>${step.detail}</p>`
+      }
+      ${step.reply && html`<pre aria-label="Reply">${step.reply}</pre>`}
+    </li>
+  `;
 }

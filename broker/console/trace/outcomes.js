@@ -27,8 +27,11 @@ export function Outcomes({ counts }) {
   const badges = Object.entries(OUTCOMES)
     .filter(([name]) => counts[name])
     .map(
-      ([name, { tone, title }]) =>
-        html`<${Badge} tone=${tone}>${counts[name]} ${title.toLowerCase()}<//>`,
+      ([name, { tone, title }]) => html`
+        <${Badge} tone=${tone}>${counts[name]} ${title.toLowerCase()}<//>
+      `,
     );
-  return html`<span class="named">${badges.length ? badges : html`<${Badge}>No subscribers<//>`}</span>`;
+  return html`
+    <span class="named">${badges.length ? badges : html`<${Badge}>No subscribers<//>`}</span>
+  `;
 }

@@ -16,28 +16,47 @@ const FATES_AT_A_TIME = 50;
 
 export function TracePage({ name: id }) {
   const [typed, setTyped] = useState(id ?? "");
-  const actions = html`<form class="row lookup" onSubmit=${submitting(() => go("trace", typed.trim()))}>
-    <${Search} label="Paste a message id" value=${typed} onChange=${setTyped} />
-    <${Button} type="submit" tone="primary">Trace<//>
-  </form>`;
-  return html`<${Page} title=${id ? "Message" : "Trace"} parent=${id && { title: "Trace", href: link("trace") }}
-    actions=${actions}>
-    ${id ? html`<${Trace} id=${id} />` : html`<${Publishes} />`}
-  <//>`;
+  const actions = html`
+    <form class="row lookup" onSubmit=${submitting(() => go("trace", typed.trim()))}>
+      <${Search} label="Paste a message id" value=${typed} onChange=${setTyped} />
+      <${Button} type="submit" tone="primary">Trace<//>
+    </form>
+  `;
+  return html`
+    <${Page}
+      title=${id ? "Message" : "Trace"}
+      parent=${id && { title: "Trace", href: link("trace") }}
+      actions=${actions}
+    >
+      ${id ? html`<${Trace} id=${id} />` : html`<${Publishes} />`}
+    <//>
+  `;
 }
 
 function Trace({ id }) {
   const result = useLoad(() => fanq.get(["messages", id]), [id], { every: POLL_MS });
   if (result.error?.status === 404) {
-    return html`<${Card}>
-      <${Empty} icon="search" title="The log holds no publish with this id">
-        <p>It holds the latest publishes to topics. For a message sent straight to a queue, search that queue.</p>
+    return html`
+      <${Card}>
+        <${Empty} icon="search" title="The log holds no publish with this id">
+          <p>
+            It holds the latest publishes to topics. For a message sent straight to a queue, search
+            that queue.
+          </p>
+        <//>
       <//>
-    <//>`;
+    `;
   }
-  return html`<${Loaded} result=${result}>
-    ${(trace) => html`<div class="columns"><${Fates} trace=${trace} /><${Published} trace=${trace} /></div>`}
-  <//>`;
+  return html`
+    <${Loaded} result=${result}>
+      ${(trace) => html`
+        <div class="columns">
+          <${Fates} trace=${trace} />
+          <${Published} trace=${trace} />
+        </div>
+      `}
+    <//>
+  `;
 }
 
 function Fates({ trace }) {
@@ -45,17 +64,27 @@ function Fates({ trace }) {
   const fates = trace.fates.toSorted(
     (one, other) => severity(one.outcome) - severity(other.outcome),
   );
-  return html`<${Card} flush title="Where it went" actions=${html`<${Outcomes} counts=${trace.outcomes} />`}>
-    ${fates.slice(0, limit).map((fate) => html`<${Fate} key=${fate.subscription_arn} fate=${fate} trace=${trace} />`)}
-    ${!fates.length && html`<${Empty} icon="topic" title="The topic has no subscriptions" />`}
-    ${
-      fates.length > limit &&
-      html`<footer class="more">
-      <span>${count(limit)} of ${count(fates.length)}</span>
-      <${Button} tone="small" onClick=${() => setLimit(limit + FATES_AT_A_TIME)}>Show more<//>
-    </footer>`
-    }
-  <//>`;
+  return html`
+    <${Card}
+      flush
+      title="Where it went"
+      actions=${html`<${Outcomes} counts=${trace.outcomes} />`}
+    >
+      ${fates
+        .slice(0, limit)
+        .map((fate) => html`<${Fate} key=${fate.subscription_arn} fate=${fate} trace=${trace} />`)}
+      ${!fates.length && html`<${Empty} icon="topic" title="The topic has no subscriptions" />`}
+      ${
+        fates.length > limit &&
+        html`
+          <footer class="more">
+            <span>${count(limit)} of ${count(fates.length)}</span>
+            <${Button} tone="small" onClick=${() => setLimit(limit + FATES_AT_A_TIME)}>Show more<//>
+          </footer>
+        `
+      }
+    <//>
+  `;
 }
 
 function Published({ trace }) {
@@ -69,15 +98,17 @@ function Published({ trace }) {
     ["Deduplication id", trace.deduplication_id],
     ["Sequence number", trace.sequence_number],
   ];
-  return html`<${Card} title="What was published">
-    <div class="stack">
-      <${Facts} of=${facts} />
-      ${
-        trace.message
-          ? html`<${Text} label="Body" text=${trace.message} />`
-          : html`<small>The log leaves out large and encrypted bodies.</small>`
-      }
-      <${Attributes} of=${trace.attributes} />
-    </div>
-  <//>`;
+  return html`
+    <${Card} title="What was published">
+      <div class="stack">
+        <${Facts} of=${facts} />
+        ${
+          trace.message
+            ? html`<${Text} label="Body" text=${trace.message} />`
+            : html`<small>The log leaves out large and encrypted bodies.</small>`
+        }
+        <${Attributes} of=${trace.attributes} />
+      </div>
+    <//>
+  `;
 }

@@ -16,22 +16,26 @@ export function Publishes({ topic }) {
     // A line must not move from under the hand that is about to choose it.
     unless: () => list.current?.querySelector("a:hover, a:focus"),
   });
-  const line = (
-    each,
-  ) => html`<a class="entry line" key=${each.message_id} href=${link("trace", each.message_id)}>
-    ${!topic && html`<b>${isHere(each.topic_arn) ? nameOf(each.topic_arn) : each.topic_arn}</b>`}
-    <code class="preview">${preview(each.message ?? each.message_id)}</code>
-    <${Outcomes} counts=${each.outcomes} />
-    <small><${Ago} at=${each.published_at} /></small>
-  </a>`;
-  return html`<${Card} flush title="Recent publishes">
-    <${Loaded} result=${result}>
-      ${({ messages }) =>
-        messages.length
-          ? html`<div ref=${list}>${messages.map(line)}</div>`
-          : html`<${Empty} icon="trace" title="Nothing has been published">
-              <p>Each publish appears here, with what became of it at every subscription.</p>
-            <//>`}
+  const line = (each) => html`
+    <a class="entry line" key=${each.message_id} href=${link("trace", each.message_id)}>
+      ${!topic && html`<b>${isHere(each.topic_arn) ? nameOf(each.topic_arn) : each.topic_arn}</b>`}
+      <code class="preview">${preview(each.message ?? each.message_id)}</code>
+      <${Outcomes} counts=${each.outcomes} />
+      <small><${Ago} at=${each.published_at} /></small>
+    </a>
+  `;
+  return html`
+    <${Card} flush title="Recent publishes">
+      <${Loaded} result=${result}>
+        ${({ messages }) =>
+          messages.length
+            ? html`<div ref=${list}>${messages.map(line)}</div>`
+            : html`
+                <${Empty} icon="trace" title="Nothing has been published">
+                  <p>Each publish appears here, with what became of it at every subscription.</p>
+                <//>
+              `}
+      <//>
     <//>
-  <//>`;
+  `;
 }

@@ -12,14 +12,19 @@ const MOST_COLOURED = 20_000;
 export function Text({ label, text }) {
   const [raw, setRaw] = useState(false);
   const pretty = useMemo(() => parsed(text) && coloured(pieces(text)), [text]);
-  return html`<figure class="text" aria-label=${label}>
-    <figcaption>
-      <span>${label}</span>
-      ${pretty && html`<${Button} tone="bare" aria-pressed=${raw} onClick=${() => setRaw(!raw)}>Raw<//>`}
-      <${Copy} text=${text} label=${label.toLowerCase()} />
-    </figcaption>
-    <pre tabindex="0">${pretty && !raw ? pretty : text}</pre>
-  </figure>`;
+  return html`
+    <figure class="text" aria-label=${label}>
+      <figcaption>
+        <span>${label}</span>
+        ${
+          pretty &&
+          html`<${Button} tone="bare" aria-pressed=${raw} onClick=${() => setRaw(!raw)}>Raw<//>`
+        }
+        <${Copy} text=${text} label=${label.toLowerCase()} />
+      </figcaption>
+      <pre tabindex="0">${pretty && !raw ? pretty : text}</pre>
+    </figure>
+  `;
 }
 
 function coloured(all) {
@@ -28,7 +33,10 @@ function coloured(all) {
 }
 
 const COLUMNS = [
-  { title: "Attribute", cell: ([name]) => html`<code>${name}</code>` },
+  {
+    title: "Attribute",
+    cell: ([name]) => html`<code>${name}</code>`,
+  },
   { title: "Type", cell: ([, value]) => value.DataType },
   {
     title: "Value",
@@ -39,9 +47,11 @@ const COLUMNS = [
 export function Attributes({ of }) {
   const rows = Object.entries(of ?? {});
   if (!rows.length) return null;
-  return html`<div class="boxed">
-    <${Table} label="Attributes" columns=${COLUMNS} rows=${rows} keyOf=${([name]) => name} />
-  </div>`;
+  return html`
+    <div class="boxed">
+      <${Table} label="Attributes" columns=${COLUMNS} rows=${rows} keyOf=${([name]) => name} />
+    </div>
+  `;
 }
 
 /** The SNS envelope that a body is, if it is one. */
@@ -60,8 +70,8 @@ export const preview = (body) =>
 /** A line of a list, which opens. What it holds is drawn only then. */
 export function Entry({ summary, children }) {
   const [isOpen, setOpen] = useState(false);
-  return html`<details class="entry" onToggle=${(event) => setOpen(event.currentTarget.open)}>
-    <summary>${summary}</summary>
-    ${isOpen && html`<div class="stack">${children}</div>`}
-  </details>`;
+  return html`
+    <details class="entry" onToggle=${(event) => setOpen(event.currentTarget.open)}>
+      <summary>${summary}</summary>${isOpen && html`<div class="stack">${children}</div>`}</details>
+  `;
 }

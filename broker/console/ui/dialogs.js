@@ -28,7 +28,9 @@ export function Dialog({ label, kind = "", children }) {
     event.preventDefault();
     close();
   };
-  return html`<dialog ref=${element} class=${kind} aria-label=${label} onCancel=${cancel}>${children}</dialog>`;
+  return html`
+    <dialog ref=${element} class=${kind} aria-label=${label} onCancel=${cancel}>${children}</dialog>
+  `;
 }
 
 /** Closes once `action` succeeds. A refusal is shown, and what was typed stays. */
@@ -37,19 +39,26 @@ export function FormDialog({ title, verb, action, destroys, wide, children }) {
     await action();
     close();
   });
-  return html`<${Dialog} label=${title} kind=${wide ? "wide" : ""}>
-    <form onSubmit=${submitting(run)}>
-      <header><h2>${title}</h2><${IconButton} icon="close" label="Close" onClick=${close} /></header>
-      <div class="stack">${children}</div>
-      <footer>
-        <${Failure} error=${error} />
-        <${Button} onClick=${close} data-first=${destroys}>Cancel<//>
-        <${Button} type="submit" tone=${destroys ? "danger" : "primary"} busy=${busy}>${verb}<//>
-      </footer>
-    </form>
-  <//>`;
+  return html`
+    <${Dialog} label=${title} kind=${wide ? "wide" : ""}>
+      <form onSubmit=${submitting(run)}>
+        <header>
+          <h2>${title}</h2><${IconButton} icon="close" label="Close" onClick=${close} /></header>
+        <div class="stack">${children}</div>
+        <footer>
+          <${Failure} error=${error} />
+          <${Button} onClick=${close} data-first=${destroys}>Cancel<//>
+          <${Button} type="submit" tone=${destroys ? "danger" : "primary"} busy=${busy}>${verb}<//>
+        </footer>
+      </form>
+    <//>
+  `;
 }
 
 /** Asks before something is destroyed. */
 export const confirmFirst = ({ text, ...rest }) =>
-  open(FormDialog, { ...rest, destroys: true, children: html`<p>${text}</p>` });
+  open(FormDialog, {
+    ...rest,
+    destroys: true,
+    children: html`<p>${text}</p>`,
+  });

@@ -15,12 +15,20 @@ export const draftRequest = (draft) => ({
 export const Draft = ({ bind, fifo, children }) => html`
   <div class="fields">
     <${Field} label="Body" rows="7" placeholder='{"order": 7}' ...${bind("body")} />
-    <${Field} label="Group id" ...${bind("group")}
-      help=${fifo ? "The messages of a group keep their order." : "Optional. Groups share consumers fairly."} />
+    <${Field}
+      label="Group id"
+      ...${bind("group")}
+      help=${fifo ? "The messages of a group keep their order." : "Optional. Groups share consumers fairly."}
+    />
     ${
       fifo &&
-      html`<${Field} label="Deduplication id" ...${bind("deduplication")}
-      help="Optional with content-based deduplication." />`
+      html`
+        <${Field}
+          label="Deduplication id"
+          ...${bind("deduplication")}
+          help="Optional with content-based deduplication."
+        />
+      `
     }
     ${children}
     <${Pairs} noun="Attribute" typed ...${bind("attributes")} />

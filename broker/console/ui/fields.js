@@ -38,29 +38,43 @@ export function Field({ label, help, unit, rows, options, value = "", onChange, 
     );
     control = html`<select ...${shared}>${choices}</select>`;
   }
-  return html`<div class="field ${rows ? "spans" : ""}">
-    <div class="caption"><label for=${id}>${label}</label><span>${unit}</span></div>
-    ${control}
-    ${help && html`<small id="${id}-help">${help}</small>`}
-  </div>`;
+  return html`
+    <div class="field ${rows ? "spans" : ""}">
+      <div class="caption">
+        <label for=${id}>${label}</label><span>${unit}</span></div>
+      ${control}
+      ${help && html`<small id="${id}-help">${help}</small>`}
+    </div>
+  `;
 }
 
 export function Check({ label, help, value, onChange }) {
   const id = useId();
-  return html`<div class="check">
-    <input type="checkbox" id=${id} checked=${Boolean(value)} aria-describedby=${help && `${id}-help`}
-      onChange=${(event) => onChange(event.target.checked)} />
-    <label for=${id}>${label}</label>
-    ${help && html`<small id="${id}-help">${help}</small>`}
-  </div>`;
+  return html`
+    <div class="check">
+      <input
+        type="checkbox"
+        id=${id}
+        checked=${Boolean(value)}
+        aria-describedby=${help && `${id}-help`}
+        onChange=${(event) => onChange(event.target.checked)}
+      />
+      <label for=${id}>${label}</label>${help && html`<small id="${id}-help">${help}</small>`}</div>
+  `;
 }
 
 /** The key "/" leads to it. */
 export const Search = ({ label, value, onChange }) => html`
   <div class="search">
     <${Icon} name="search" />
-    <input type="search" aria-label=${label} placeholder=${label} value=${value} spellcheck=${false}
-      onInput=${(event) => onChange(event.target.value)} />
+    <input
+      type="search"
+      aria-label=${label}
+      placeholder=${label}
+      value=${value}
+      spellcheck=${false}
+      onInput=${(event) => onChange(event.target.value)}
+    />
     <kbd aria-hidden="true">/</kbd>
   </div>
 `;

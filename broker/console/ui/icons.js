@@ -34,12 +34,14 @@ const PATHS = {
   switch: "M8 9l4-4l4 4M8 15l4 4l4-4",
 };
 
-export const Icon = ({ name }) =>
-  html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
+export const Icon = ({ name }) => html`
+  <svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>
+`;
 
 /** An icon on a tile in the colour of its kind. */
-export const Emblem = ({ kind }) =>
-  html`<span class="emblem ${kind}"><${Icon} name=${kind} /></span>`;
+export const Emblem = ({ kind }) => html`
+  <span class="emblem ${kind}"><${Icon} name=${kind} /></span>
+`;
 
 const KINDS = {
   sqs: "queue",

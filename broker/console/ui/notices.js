@@ -15,6 +15,13 @@ export function notify(text) {
 
 export const Notices = () => html`
   <div class="notices" role="status">
-    ${notices.use().map((each) => html`<p key=${each}><${Icon} name="check" />${each.text}</p>`)}
+    ${notices.use().map(
+      (each) => html`
+        <p key=${each}>
+          <${Icon} name="check" />
+          ${each.text}
+        </p>
+      `,
+    )}
   </div>
 `;

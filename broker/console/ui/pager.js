@@ -10,9 +10,17 @@ export function usePages() {
 
 export function Pager({ pages: { trail, setTrail }, next }) {
   if (!trail.length && !next) return null;
-  return html`<footer class="more">
-    <span>Page ${trail.length + 1}</span>
-    <${Button} tone="small" disabled=${!trail.length} onClick=${() => setTrail(trail.slice(0, -1))}>Previous<//>
-    <${Button} tone="small" disabled=${!next} onClick=${() => setTrail([...trail, next])}>Next<//>
-  </footer>`;
+  return html`
+    <footer class="more">
+      <span>Page ${trail.length + 1}</span>
+      <${Button}
+        tone="small"
+        disabled=${!trail.length}
+        onClick=${() => setTrail(trail.slice(0, -1))}
+      >
+        Previous
+      <//>
+      <${Button} tone="small" disabled=${!next} onClick=${() => setTrail([...trail, next])}>Next<//>
+    </footer>
+  `;
 }

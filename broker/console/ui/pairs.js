@@ -13,24 +13,36 @@ export function Pairs({ noun, typed, value: rows, onChange }) {
     onInput: (event) => onChange(rows.with(index, { ...row, [part]: event.target.value })),
   });
   const add = () => onChange([...rows, { name: "", type: "String", value: "" }]);
-  return html`<fieldset class="pairs spans">
-    <legend>${noun}s</legend>
-    ${rows.map(
-      (row, index) => html`<div>
-        <input placeholder="Name" ...${cell(row, index, "name")} />
-        ${
-          typed &&
-          html`<select ...${cell(row, index, "type")}>
-          ${TYPES.map((type) => html`<option>${type}</option>`)}
-        </select>`
-        }
-        <input placeholder=${row.type === "Binary" ? "Base64" : "Value"} ...${cell(row, index, "value")} />
-        <${IconButton} icon="close" label="Remove ${noun.toLowerCase()} ${index + 1}"
-          onClick=${() => onChange(rows.toSpliced(index, 1))} />
-      </div>`,
-    )}
-    <${Button} icon="plus" tone="small" onClick=${add}>Add ${noun.toLowerCase()}<//>
-  </fieldset>`;
+  return html`
+    <fieldset class="pairs spans">
+      <legend>${noun}s</legend>
+      ${rows.map(
+        (row, index) => html`
+          <div>
+            <input placeholder="Name" ...${cell(row, index, "name")} />
+            ${
+              typed &&
+              html`
+                <select ...${cell(row, index, "type")}>
+                  ${TYPES.map((type) => html`<option>${type}</option>`)}
+                </select>
+              `
+            }
+            <input
+              placeholder=${row.type === "Binary" ? "Base64" : "Value"}
+              ...${cell(row, index, "value")}
+            />
+            <${IconButton}
+              icon="close"
+              label="Remove ${noun.toLowerCase()} ${index + 1}"
+              onClick=${() => onChange(rows.toSpliced(index, 1))}
+            />
+          </div>
+        `,
+      )}
+      <${Button} icon="plus" tone="small" onClick=${add}>Add ${noun.toLowerCase()}<//>
+    </fieldset>
+  `;
 }
 
 const filled = (rows) => rows.filter((row) => row.name || row.value);

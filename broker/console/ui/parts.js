@@ -16,23 +16,29 @@ export function Page({ title, kind, parent, badges, actions, fills, children }) 
     // The link that led here is gone, and the keyboard would otherwise start again at the top.
     if (document.activeElement === document.body) heading.current.focus();
   }, [title]);
-  return html`<div class="page ${fills ? "fills" : ""}">
-    <header>
-      <div class="title">
-        ${parent && html`<a class="parent" href=${parent.href}>${parent.title}</a>`}
-        ${kind && html`<${Emblem} kind=${kind} />`}
-        <h1 ref=${heading} tabindex="-1">${title}</h1>
-        ${badges}
-      </div>
-      <div class="row">${actions}</div>
-    </header>
-    ${children}
-  </div>`;
+  return html`
+    <div class="page ${fills ? "fills" : ""}">
+      <header>
+        <div class="title">
+          ${parent && html`<a class="parent" href=${parent.href}>${parent.title}</a>`}
+          ${kind && html`<${Emblem} kind=${kind} />`}
+          <h1 ref=${heading} tabindex="-1">${title}</h1>${badges}</div>
+        <div class="row">${actions}</div>
+      </header>
+      ${children}
+    </div>
+  `;
 }
 
 export const Card = ({ title, actions, flush, children }) => html`
   <section class="card ${flush ? "flush" : ""}" aria-label=${title}>
-    ${title && html`<header><h2>${title}</h2><div class="row">${actions}</div></header>`}
+    ${
+      title &&
+      html`
+        <header>
+          <h2>${title}</h2><div class="row">${actions}</div></header>
+      `
+    }
     ${children}
   </section>
 `;
@@ -44,17 +50,21 @@ export const Button = ({ icon, tone = "", busy, children, ...rest }) => html`
   </button>
 `;
 
-export const IconButton = ({ label, ...rest }) =>
-  html`<${Button} tone="bare" aria-label=${label} title=${label} ...${rest} />`;
+export const IconButton = ({ label, ...rest }) => html`
+  <${Button} tone="bare" aria-label=${label} title=${label} ...${rest} />
+`;
 
-export const Badge = ({ tone = "", children }) =>
-  html`<span class="badge ${tone}">${children}</span>`;
+export const Badge = ({ tone = "", children }) => html`
+  <span class="badge ${tone}">${children}</span>
+`;
 
 export const Tabs = ({ base, tabs, current }) => html`
   <nav class="tabs" aria-label="Sections">
     ${tabs.map((name) => {
       const part = name.toLowerCase();
-      return html`<a href=${link(...base, part)} aria-current=${name === current && "page"}>${name}</a>`;
+      return html`
+        <a href=${link(...base, part)} aria-current=${name === current && "page"}>${name}</a>
+      `;
     })}
   </nav>
 `;
@@ -64,11 +74,19 @@ export const chosenTab = (tabs, part) =>
   tabs.find((name) => name.toLowerCase() === part) ?? tabs[0];
 
 export const Empty = ({ icon, title, children }) => html`
-  <div class="empty"><${Icon} name=${icon} /><h2>${title}</h2>${children}</div>
+  <div class="empty">
+    <${Icon} name=${icon} />
+    <h2>${title}</h2>${children}</div>
 `;
 
 export const Failure = ({ error }) =>
-  error && html`<p class="callout bad" role="alert"><${Icon} name="warning" />${error.message}</p>`;
+  error &&
+  html`
+    <p class="callout bad" role="alert">
+      <${Icon} name="warning" />
+      ${error.message}
+    </p>
+  `;
 
 /** The outcome of `useLoad`. Its child is a function of the data. */
 export function Loaded({ result: { data, error }, children }) {
@@ -83,7 +101,12 @@ export const Facts = ({ of, kind = "facts" }) => html`
   <dl class=${kind}>
     ${of
       .filter(([, value]) => value != null && value !== false)
-      .map(([name, value]) => html`<div key=${name}><dt>${name}</dt><dd>${value}</dd></div>`)}
+      .map(
+        ([name, value]) => html`
+          <div key=${name}>
+            <dt>${name}</dt><dd>${value}</dd></div>
+        `,
+      )}
   </dl>
 `;
 
@@ -91,11 +114,14 @@ export const Figures = ({ of }) => html`<${Facts} of=${of} kind="figures" />`;
 
 export function Ago({ at }) {
   const seconds = (now() - at) / 1000;
-  return html`<time title=${moment(at)}>${seconds < 2 ? "just now" : `${duration(seconds)} ago`}</time>`;
+  return html`
+    <time title=${moment(at)}>${seconds < 2 ? "just now" : `${duration(seconds)} ago`}</time>
+  `;
 }
 
-export const In = ({ at }) =>
-  html`<time title=${moment(at)}>in ${duration((at - now()) / 1000)}</time>`;
+export const In = ({ at }) => html`
+  <time title=${moment(at)}>in ${duration((at - now()) / 1000)}</time>
+`;
 
 /** A page on plain HTTP has no clipboard, except on localhost. */
 export function Copy({ text, label }) {
@@ -105,8 +131,10 @@ export function Copy({ text, label }) {
   );
 }
 
-export const Copyable = ({ text, label }) =>
-  html`<span class="copyable"><code>${text}</code><${Copy} text=${text} label=${label} /></span>`;
+export const Copyable = ({ text, label }) => html`
+  <span class="copyable">
+    <code>${text}</code><${Copy} text=${text} label=${label} /></span>
+`;
 
 /** A link to a queue or a topic. One of another account or region is shown as its ARN. */
 export function Resource({ arn }) {

@@ -44,32 +44,55 @@ function Setting({ setting, value, onChange }) {
   const { label, help, range, unit, flag, options, json, example, View } = setting;
   if (View) return html`<${View} setting=${setting} value=${value} onChange=${onChange} />`;
   if (flag) {
-    return html`<${Check} label=${label} help=${help} value=${value === "true"}
-      onChange=${(checked) => onChange(String(checked))} />`;
+    return html`
+      <${Check}
+        label=${label}
+        help=${help}
+        value=${value === "true"}
+        onChange=${(checked) => onChange(String(checked))}
+      />
+    `;
   }
   const inWords = range && Number(value) >= 60 && IN_WORDS[unit]?.(Number(value));
-  return html`<${Field} label=${label} value=${value} onChange=${onChange} options=${options}
-    rows=${json && Math.min(14, Math.max(2, value.split("\n").length))} placeholder=${example}
-    inputmode=${range && "numeric"} unit=${inWords}
-    help=${range ? `${help} ${count(range[0])} to ${count(range[1])} ${unit}.` : help} />`;
+  return html`
+    <${Field}
+      label=${label}
+      value=${value}
+      onChange=${onChange}
+      options=${options}
+      rows=${json && Math.min(14, Math.max(2, value.split("\n").length))}
+      placeholder=${example}
+      inputmode=${range && "numeric"}
+      unit=${inWords}
+      help=${range ? `${help} ${count(range[0])} to ${count(range[1])} ${unit}.` : help}
+    />
+  `;
 }
 
 /** Settings under the headings of their `group`. */
 export const Settings = ({ settings, bind }) =>
   [...Map.groupBy(settings, (each) => each.group ?? "")].map(
-    ([group, members]) => html`<fieldset class="group" key=${group}>
-      ${group && html`<legend>${group}</legend>`}
-      <div class="fields">
-        ${members.map((each) => html`<${Setting} key=${each.name} setting=${each} ...${bind(each.name)} />`)}
-      </div>
-    </fieldset>`,
+    ([group, members]) => html`
+      <fieldset class="group" key=${group}>
+        ${group && html`<legend>${group}</legend>`}
+        <div class="fields">
+          ${members.map(
+            (each) => html`<${Setting} key=${each.name} setting=${each} ...${bind(each.name)} />`,
+          )}
+        </div>
+      </fieldset>
+    `,
   );
 
 /** Edits what `read()` gives: `{attributes, tags}`. `write` gets the changes to each. Its child, if
  * any, is a function of the form's values and `bind`. */
 export function Editor(properties) {
   const result = useLoad(properties.read, []);
-  return html`<${Loaded} result=${result}>${(stored) => html`<${Form} stored=${stored} ...${properties} />`}<//>`;
+  return html`
+    <${Loaded} result=${result}>
+      ${(stored) => html`<${Form} stored=${stored} ...${properties} />`}
+    <//>
+  `;
 }
 
 function Form({ title, settings, stored, read, write, children }) {
@@ -97,15 +120,17 @@ function Form({ title, settings, stored, read, write, children }) {
       ? confirmFirst({ title: "Save?", text: warning, verb: "Save", action: commit })
       : commit();
   });
-  return html`<${Card} title=${title}>
-    <form class="stack" onSubmit=${submitting(save)}>
-      <${Settings} settings=${settings} bind=${bind} />
-      ${children?.(values, bind)}
-      ${stored.tags && html`<${Pairs} noun="Tag" ...${bind("tags")} />`}
-      <footer class="save">
-        <${Failure} error=${error} />
-        <${Button} type="submit" tone="primary" busy=${busy}>Save changes<//>
-      </footer>
-    </form>
-  <//>`;
+  return html`
+    <${Card} title=${title}>
+      <form class="stack" onSubmit=${submitting(save)}>
+        <${Settings} settings=${settings} bind=${bind} />
+        ${children?.(values, bind)}
+        ${stored.tags && html`<${Pairs} noun="Tag" ...${bind("tags")} />`}
+        <footer class="save">
+          <${Failure} error=${error} />
+          <${Button} type="submit" tone="primary" busy=${busy}>Save changes<//>
+        </footer>
+      </form>
+    <//>
+  `;
 }

@@ -24,30 +24,38 @@ export function Table({ label, columns, rows, keyOf = (row) => row.arn }) {
     const isSorted = order.title === title;
     const choose = () => setOrder({ title, descending: isSorted ? !order.descending : number });
     const direction = isSorted ? (order.descending ? "descending" : "ascending") : undefined;
-    return html`<th scope="col" class=${kind(column)} aria-sort=${direction}>
-      ${sortBy ? html`<button type="button" onClick=${choose}>${title}</button>` : title}
-    </th>`;
+    return html`
+      <th scope="col" class=${kind(column)} aria-sort=${direction}>
+        ${sortBy ? html`<button type="button" onClick=${choose}>${title}</button>` : title}
+      </th>
+    `;
   }
 
-  return html`<div class="table">
+  return html`
+    <div class="table">
       <table aria-label=${label}>
         <thead><tr>${columns.map(heading)}</tr></thead>
         <tbody>
           ${sorted.slice(0, limit).map(
-            (row) => html`<tr key=${keyOf(row)}>
-              ${columns.map((column) => html`<td class=${kind(column)}>${column.cell(row)}</td>`)}
-            </tr>`,
+            (row) => html`
+              <tr key=${keyOf(row)}>
+                ${columns.map((column) => html`<td class=${kind(column)}>${column.cell(row)}</td>`)}
+              </tr>
+            `,
           )}
         </tbody>
       </table>
     </div>
     ${
       rows.length > limit &&
-      html`<footer class="more">
-      <span>${count(limit)} of ${count(rows.length)}</span>
-      <${Button} tone="small" onClick=${() => setLimit(limit + ROWS_AT_A_TIME)}>Show more<//>
-    </footer>`
-    }`;
+      html`
+        <footer class="more">
+          <span>${count(limit)} of ${count(rows.length)}</span>
+          <${Button} tone="small" onClick=${() => setLimit(limit + ROWS_AT_A_TIME)}>Show more<//>
+        </footer>
+      `
+    }
+  `;
 }
 
 function sort(rows, column, descending) {

@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 from playwright.sync_api import expect
 
-from tests.broker.auth.support import statement, users
+import fanq
+from tests.broker.auth.support import HOME, policy, statement, users
 from tests.broker.console.browser import PLAIN_HOST
 from tests.broker.console.shop import ORDERS, backlog_alarm
 from tests.support.sqs import QueueClient
@@ -101,6 +103,48 @@ def test_a_user_sees_and_does_only_what_their_policy_allows(console, kit):
     expect(console.main.locator(".node b")).to_have_text(["orders", "anns-work"])
     console.open("queues/billing")
     expect(console.main.get_by_role("alert")).to_contain_text("user/ann is not authorized")
+
+
+ROLES = {
+    "operator": {
+        "trust_policy": policy(statement("sts:AssumeRole", Principal={"AWS": HOME})),
+        "policies": {"all": policy(statement("*"))},
+    }
+}
+
+
+@pytest.mark.parametrize("kit", [WITH_KEYS | {"roles": ROLES}], indirect=True)
+def test_temporary_credentials_sign_in_too(console, kit):
+    role = f"arn:aws:iam::{HOME}:role/operator"
+    keys = kit.client("sts").assume_role(RoleArn=role, RoleSessionName="on-call")["Credentials"]
+    console.open()
+    console.page.get_by_text("Temporary credentials").click()
+    console.field("Session token").fill(keys["SessionToken"])
+    sign_in(console, keys["AccessKeyId"], keys["SecretAccessKey"])
+    expect(console.field("Console")).to_contain_text("on-call")
+    expect(console.main).to_contain_text("Nothing here yet")
+
+
+def test_it_works_with_keys_under_the_prefix_of_another_application(console, kit):
+    async def mount():
+        parent = web.Application()
+        parent.add_subapp("/mq", fanq.Broker(memory=True, **users()).application())
+        runner = web.AppRunner(parent)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        return runner
+
+    runner = kit.run(mount())
+    try:
+        console.url = f"http://127.0.0.1:{runner.addresses[0][1]}/mq"
+        console.open()
+        sign_in(console, "admin")
+        console.button("Create queue").click()
+        console.field("Name").fill("jobs")
+        console.submit("Create")
+        expect(console.main).to_contain_text(f"{console.url}/{HOME}/jobs")
+    finally:
+        kit.run(runner.cleanup())
 
 
 def test_hostile_markup_stays_text_wherever_it_is_shown(console, kit):

@@ -36,13 +36,28 @@ class Console:
         self.page = page
         self.url = url
         self.faults = []
-        self.requests = []
+        self._listeners = []
         self.main = page.get_by_role("main")
         self.dialog = page.get_by_role("dialog")
         self.notices = page.locator(".notices")
-        page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
-        page.on("console", self._heard)
-        page.on("request", lambda request: self.requests.append(request))
+        self._listen("pageerror", lambda error: self.faults.append(error.stack or error.message))
+        self._listen("console", self._heard)
+
+    def leave(self):
+        """Make the tab as good as new, which is quicker than opening another."""
+        if self.page.url.startswith("http"):
+            self.page.evaluate("localStorage.clear()")
+        self.page.goto("about:blank")
+        for event, listener in self._listeners:
+            self.page.remove_listener(event, listener)
+        self.page.context.set_offline(False)
+        self.page.emulate_media(color_scheme="light")
+        self.page.set_viewport_size({"width": 1280, "height": 720})
+
+    def record_requests(self):
+        requests = []
+        self._listen("request", lambda request: requests.append(request))
+        return requests
 
     def open(self, address=""):
         self.page.goto(f"{self.url}/_fanq/#/{address}")
@@ -69,6 +84,10 @@ class Console:
 
     def row(self, text):
         return self.main.get_by_role("row").filter(has_text=text)
+
+    def _listen(self, event, listener):
+        self.page.on(event, listener)
+        self._listeners.append((event, listener))
 
     def _scope(self):
         return self.dialog if self.dialog.count() else self.page

@@ -10,15 +10,9 @@ expect.set_options(timeout=20_000)
 
 # Playwright keeps an event loop running in this thread, so it must end before any async test.
 @pytest.fixture(scope="package")
-def browser():
+def tab():
     with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="package")
-def context(browser):
-    with browser.new_context(reduced_motion="reduce", color_scheme="light") as context:
-        yield context
+        yield browser.new_page(reduced_motion="reduce", color_scheme="light")
 
 
 @pytest.fixture
@@ -34,9 +28,9 @@ def shop(kit):
 
 
 @pytest.fixture
-def console(context, kit):
-    """A tab. The test fails if a script throws, or if the page's security policy is violated."""
-    with context.new_page() as page:
-        console = Console(page, kit.url)
-        yield console
+def console(tab, kit):
+    """The test fails if a script throws, or if the page's security policy is violated."""
+    console = Console(tab, kit.url)
+    yield console
+    console.leave()
     assert console.faults == []

@@ -141,9 +141,10 @@ def test_messages_are_paged_searched_across_requests_and_deleted_one_by_one(cons
     console.button("Previous").click()
     expect(lines.first).to_contain_text("job 0")
 
+    requests = console.record_requests()
     console.field("Search bodies, ids and attributes").fill("needle")
     expect(console.main.get_by_role("status")).to_have_text("1 found in 31 messages")
-    assert sum("search=needle" in request.url for request in console.requests) > 1
+    assert sum("search=needle" in request.url for request in requests) > 1
     lines.click()
     console.button("Delete message").click()
     console.submit("Delete")

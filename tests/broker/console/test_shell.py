@@ -12,7 +12,7 @@ from aiohttp import web
 from playwright.sync_api import expect
 
 import fanq
-from tests.broker.auth.support import HOME, policy, statement, users
+from tests.broker.auth.support import HOME, client_of, policy, statement, users
 from tests.broker.console.browser import PLAIN_HOST
 from tests.broker.console.shop import ORDERS, backlog_alarm
 from tests.support.sqs import QueueClient
@@ -71,6 +71,7 @@ def sign_in(console, name, secret=None):
 @pytest.mark.parametrize("kit", [WITH_KEYS], indirect=True)
 def test_sign_in_needs_no_webcrypto_and_the_secret_goes_nowhere(console, kit):
     kit.wire("orders", "billing")
+    requests = console.record_requests()
     console.url = kit.url.replace("127.0.0.1", PLAIN_HOST)
     console.open("topics/orders")
     assert console.page.evaluate("crypto.subtle") is None
@@ -86,7 +87,7 @@ def test_sign_in_needs_no_webcrypto_and_the_secret_goes_nowhere(console, kit):
     console.field("Search bodies, ids and attributes").fill("é (a*b) + 'c'")
     expect(console.main.get_by_role("status")).to_have_text("1 found in 1 message")
 
-    sent = [(each.url, each.headers, each.post_data) for each in console.requests]
+    sent = [(each.url, each.headers, each.post_data) for each in requests]
     kept = console.page.evaluate("[{...localStorage}, {...sessionStorage}, document.cookie]")
     assert not re.search("secret.{1,3}of", json.dumps([sent, kept, console.page.content()]))
     assert all(url.startswith(console.url) for url, _, _ in sent)
@@ -107,7 +108,9 @@ def test_a_user_sees_and_does_only_what_their_policy_allows(console, kit):
 
 ROLES = {
     "operator": {
-        "trust_policy": policy(statement("sts:AssumeRole", Principal={"AWS": HOME})),
+        "trust_policy": policy(
+            statement("sts:AssumeRole", Principal={"AWS": f"arn:aws:iam::{HOME}:user/ann"})
+        ),
         "policies": {"all": policy(statement("*"))},
     }
 }
@@ -116,7 +119,9 @@ ROLES = {
 @pytest.mark.parametrize("kit", [WITH_KEYS | {"roles": ROLES}], indirect=True)
 def test_temporary_credentials_sign_in_too(console, kit):
     role = f"arn:aws:iam::{HOME}:role/operator"
-    keys = kit.client("sts").assume_role(RoleArn=role, RoleSessionName="on-call")["Credentials"]
+    keys = client_of(kit, "ann", "sts").assume_role(RoleArn=role, RoleSessionName="on-call")[
+        "Credentials"
+    ]
     console.open()
     console.page.get_by_text("Temporary credentials").click()
     console.field("Session token").fill(keys["SessionToken"])
@@ -196,7 +201,7 @@ def test_the_browser_itself_refuses_markup_and_other_origins(console):
         }"""
     )
     assert refusals == ["require-trusted-types-for", "connect-src"]
-    console.page.close()
+    console.page.goto("about:blank")
     console.faults.clear()
 
 
@@ -266,11 +271,9 @@ def test_an_absent_broker_is_reported_and_the_last_reading_stays(console, kit):
     console.open()
     expect(console.button("Topic orders")).to_be_visible()
     console.page.context.set_offline(True)
-    try:
-        expect(console.main.get_by_role("alert")).to_have_text("The broker does not answer.")
-        expect(console.button("Topic orders")).to_be_visible()
-    finally:
-        console.page.context.set_offline(False)
+    expect(console.main.get_by_role("alert")).to_have_text("The broker does not answer.")
+    expect(console.button("Topic orders")).to_be_visible()
+    console.page.context.set_offline(False)
     kit.sns.publish(TopicArn=ORDERS, Message="back")
     expect(console.button("Queue billing, 1 visible")).to_be_visible()
     expect(console.main.get_by_role("alert")).to_have_count(0)

@@ -1,6 +1,7 @@
 """Message attributes: their shape, size and digest. Each service words its own refusals."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from fanq.core.api import Shape
@@ -19,7 +20,7 @@ class AttributeValue(Shape):
 Attributes: TypeAlias = dict[str, AttributeValue]
 
 
-def attributes_size(attributes: Attributes) -> int:
+def attributes_size(attributes: Mapping[str, AttributeValue]) -> int:
     """The bytes that count towards a message's size limit."""
     return sum(
         len(name.encode()) + len((value.data_type or "").encode()) + len(value.value_bytes)
@@ -27,7 +28,7 @@ def attributes_size(attributes: Attributes) -> int:
     )
 
 
-def attributes_md5(attributes: Attributes) -> str:
+def attributes_md5(attributes: Mapping[str, AttributeValue]) -> str:
     """The digest that SDKs verify, as the SQS developer guide defines it."""
     parts: list[bytes] = []
     for name, value in sorted(attributes.items()):

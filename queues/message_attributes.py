@@ -1,9 +1,11 @@
 """SQS's rules for the attributes of a message, on the way in and on the way out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from typing import Annotated
 
+from fanq.core.api import flattened
 from fanq.core.attributes import Attributes, AttributeValue
 from fanq.core.text import forbidden_character
 from fanq.queues import errors, limits
@@ -18,7 +20,25 @@ _is_number = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d{1,9})?", re.
 _SMALLEST, _LARGEST = Decimal("1e-128"), Decimal("1e126")
 
 
-def checked_attributes(attributes: Attributes) -> Attributes:
+class SentValue(AttributeValue):
+    """With the two members that the API reserves. Some SDKs send them as empty lists."""
+
+    string_list_values: Annotated[list[str], flattened("StringListValue")] | None = None
+    binary_list_values: Annotated[list[bytes], flattened("BinaryListValue")] | None = None
+
+
+def drop_empty_lists(attributes: Mapping[str, SentValue]) -> None:
+    """Refuses a list that is not empty."""
+    for value in attributes.values():
+        if value.string_list_values or value.binary_list_values:
+            raise errors.prefixed(
+                "UnsupportedOperation",
+                "Message attribute list values in SendMessage operation are not supported.",
+            )
+        value.string_list_values = value.binary_list_values = None
+
+
+def checked_attributes(attributes: Mapping[str, AttributeValue]) -> Attributes:
     """The attributes as they are stored, with numbers trimmed."""
     if len(attributes) > limits.MESSAGE_ATTRIBUTES:
         raise errors.invalid_parameter(
@@ -28,7 +48,7 @@ def checked_attributes(attributes: Attributes) -> Attributes:
     return {name: _checked(name, value) for name, value in attributes.items()}
 
 
-def checked_trace_header(system_attributes: Attributes) -> str | None:
+def checked_trace_header(system_attributes: Mapping[str, AttributeValue]) -> str | None:
     for name, value in system_attributes.items():
         if name != TRACE_HEADER:
             raise errors.invalid_parameter(f"Message system attribute name '{name}' is invalid.")

@@ -5,7 +5,7 @@ from typing import Annotated, TypeAlias
 from msgspec import field
 
 from fanq.core.api import Shape, flattened
-from fanq.core.attributes import Attributes, attributes_md5, attributes_size
+from fanq.core.attributes import attributes_md5, attributes_size
 from fanq.core.call import Call
 from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
@@ -15,13 +15,18 @@ from fanq.queues.api import SQS
 from fanq.queues.batches import Failed, Failures, check_entries
 from fanq.queues.lifecycle import sequence_number
 from fanq.queues.message import Message
-from fanq.queues.message_attributes import checked_attributes, checked_trace_header
+from fanq.queues.message_attributes import (
+    SentValue,
+    checked_attributes,
+    checked_trace_header,
+    drop_empty_lists,
+)
 from fanq.queues.queue import Queue
 from fanq.queues.service import Sqs
 from fanq.queues.store import Mark
 
-UserAttributes: TypeAlias = Annotated[Attributes, flattened("MessageAttribute")]
-SystemAttributes: TypeAlias = Annotated[Attributes, flattened("MessageSystemAttribute")]
+UserAttributes: TypeAlias = Annotated[dict[str, SentValue], flattened("MessageAttribute")]
+SystemAttributes: TypeAlias = Annotated[dict[str, SentValue], flattened("MessageSystemAttribute")]
 
 
 class Sendable(Shape):
@@ -128,6 +133,7 @@ def _message(queue: Queue, call: Call, request: Sendable, now: Millis) -> Messag
     size = len(data)
     attributes = None
     if request.message_attributes:
+        drop_empty_lists(request.message_attributes)
         attributes = checked_attributes(request.message_attributes)
         size += attributes_size(request.message_attributes)
     group, deduplication_id = request.message_group_id, request.message_deduplication_id
@@ -137,6 +143,8 @@ def _message(queue: Queue, call: Call, request: Sendable, now: Millis) -> Messag
             deduplication_id = sending.content_deduplication_id(data)
     delay = request.delay_seconds
     system = request.message_system_attributes
+    if system:
+        drop_empty_lists(system)
     return Message(
         new_uuid(),
         body,

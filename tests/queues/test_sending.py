@@ -233,3 +233,25 @@ def test_some_faults_fail_the_whole_batch(queue):
         with refused(f"AWS.SimpleQueueService.{code}", message):
             queue.send_message_batch(Entries=batch)
     assert queue.counts() == (0, 0, 0)
+
+
+@pytest.mark.parametrize("lists", [{"StringListValues": ["a"]}, {"BinaryListValues": [b"a"]}])
+def test_an_attribute_with_list_values_is_refused(queue, lists):
+    code = "AWS.SimpleQueueService.UnsupportedOperation"
+    message = "Message attribute list values in SendMessage operation are not supported."
+    with refused(code, message):
+        queue.send("a", MessageAttributes={"a": text("a") | lists})
+    with refused(code, message):
+        queue.send("a", MessageSystemAttributes={"AWSTraceHeader": text(TRACE) | lists})
+    entry = {"Id": "1", "MessageBody": "a", "MessageAttributes": {"a": text("a") | lists}}
+    [failed] = queue.send_message_batch(Entries=[entry])["Failed"]
+    assert (failed["Code"], failed["Message"]) == (code, message)
+    assert queue.receive() == []
+
+
+@pytest.mark.every_store
+def test_empty_list_values_are_taken_and_not_returned(queue):
+    empty = {"StringListValues": [], "BinaryListValues": []}
+    queue.send("a", MessageAttributes={"a": text("a") | empty})
+    [message] = queue.receive(MessageAttributeNames=["All"])
+    assert message["MessageAttributes"] == {"a": text("a")}

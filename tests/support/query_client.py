@@ -22,6 +22,8 @@ _FLATTENED = {
     "Tags": "Tag",
     "MessageAttributes": "MessageAttribute",
     "MessageSystemAttributes": "MessageSystemAttribute",
+    "StringListValues": "StringListValue",
+    "BinaryListValues": "BinaryListValue",
     "Failed": "BatchResultErrorEntry",
     "Messages": "Message",
     "QueueUrls": "QueueUrl",

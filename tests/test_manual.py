@@ -1,0 +1,54 @@
+"""The reference pages name all that there is, and their links reach the headings they name."""
+
+import re
+
+import click
+
+from fanq.broker.cli import main
+from fanq.broker.config import sections
+from fanq.broker.settings import Settings
+from fanq.core.discovery import import_children
+from fanq.topics.actions.unsupported import MOBILE_PUSH, SMS_ACCOUNT
+from tests.docs_pages import ROOT
+
+
+def names_in_code_spans(page):
+    return set(re.findall(r"`\[*([\w-]+)", (ROOT / "docs" / page).read_text()))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_action_is_listed(broker):
+    listed = set(re.findall(r"\w+", (ROOT / "docs/compatibility.md").read_text()))
+    served = {action for api in broker.node.apis for action in api.actions}
+    assert served - listed == {*MOBILE_PUSH, *SMS_ACCOUNT}
+
+
+def test_every_setting_and_section_is_listed():
+    names = {module.__name__.rpartition(".")[2] for module in import_children(sections.__name__)}
+    assert {*Settings.__struct_fields__, *names} - names_in_code_spans("configuration.md") == set()
+
+
+def test_every_command_is_listed():
+    assert set(main.list_commands(click.Context(main))) - names_in_code_spans("cli.md") == set()
+
+
+def test_every_list_of_differences_is_reached_from_the_compatibility_page():
+    overview = ROOT / "docs/compatibility.md"
+    pages = [page for page in ROOT.glob("docs/*.md") if "differences-from-aws" in anchors(page)]
+    linked = re.findall(r"\((\S+)#differences-from-aws\)", overview.read_text())
+    assert {page.name for page in pages} - set(linked) == {overview.name}
+
+
+def test_every_link_to_a_heading_finds_it():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[be]*/README.md")]
+    broken = [
+        (page.name, target, anchor)
+        for page in pages
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#([^)]+)\)", page.read_text())
+        if anchor not in anchors(page.parent / target if target else page)
+    ]
+    assert broken == []

@@ -46,7 +46,7 @@ class Directory:
         # An unsigned call names no region, so the ARN decides.
         if topic is None or (topic.region != call.region and call.caller.signed):
             account = parse_arn(call, arn, "TopicArn").account
-            authorize(call, action, arn, account, keys)
+            authorise(call, action, arn, account, keys)
             raise errors.not_found("Topic")
         if not (call.caller.unrestricted and call.caller.account == topic.account):
             _check(call, action, topic, topic.account, keys)
@@ -79,10 +79,10 @@ class Directory:
         subscription = self.subscriptions.get(arn)
         if subscription is None or subscription.state == "cancelled":
             raise errors.not_found("Subscription")
-        self.authorize_subscription(call, subscription, action)
+        self.authorise_subscription(call, subscription, action)
         return subscription
 
-    def authorize_subscription(self, call: Call, subscription: Subscription, action: str) -> None:
+    def authorise_subscription(self, call: Call, subscription: Subscription, action: str) -> None:
         """The subscriber may do anything; the topic's owner may see a subscription and end it."""
         topic, account = self.topics[subscription.topic_arn], call.caller.account
         may_oversee = account == topic.account and action != "SetSubscriptionAttributes"
@@ -137,8 +137,8 @@ def in_region_of(call: Call, arn: str) -> Call:
     return replace(call, region=parsed.region) if parsed else call
 
 
-def authorize(call: Call, action: str, arn: str, owner: str, keys: Keys = None) -> None:
-    """Authorize an action on something that has no policy of its own."""
+def authorise(call: Call, action: str, arn: str, owner: str, keys: Keys = None) -> None:
+    """Authorise an action on something that has no policy of its own."""
     if reason := refusal(call, f"sns:{action}", arn, owner, None, keys):
         raise errors.not_authorized(reason)
 

@@ -37,7 +37,7 @@ class Sns:
         signer: envelope.Signer,
         spawn: Spawn,
         base_url: Callable[[Subscription], str],
-        authorize_function: Callable[[Call, str], None],
+        authorise_function: Callable[[Call, str], None],
         quotas: limits.Quotas,
         *,
         enforce_policies: bool,
@@ -48,7 +48,7 @@ class Sns:
         self.catalog = sqs.catalog
         self.clock = sqs.clock
         self.quotas = quotas
-        self.authorize_function = authorize_function
+        self.authorise_function = authorise_function
         self.directory = Directory(self.store)
         self.routes = Routes(
             self.catalog, self.clock, self.directory, base_url, enforce_policies=enforce_policies
@@ -62,7 +62,7 @@ class Sns:
         self._sign_queue_envelopes = sign_queue_envelopes
 
     async def publish(self, call: Call, topic_arn: str, draft: Draft) -> Publication:
-        """Authorize, check and publish one message."""
+        """Authorise, check and publish one message."""
         topic = await self.directory.find(call, topic_arn, "Publish")
         publication = self.accept(call, topic, draft)
         await self.publish_all(call, topic, [publication])

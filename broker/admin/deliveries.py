@@ -13,7 +13,7 @@ from fanq.core.errors import ApiError
 from fanq.core.patterns import Document
 from fanq.queues.message import Entry
 from fanq.topics import subscription_attributes, trace
-from fanq.topics.directory import authorize, in_region_of
+from fanq.topics.directory import authorise, in_region_of
 from fanq.topics.inbox import Captured
 from fanq.topics.letters import Letter
 from fanq.topics.message_attributes import checked_size
@@ -120,7 +120,7 @@ async def read_inbox(request: web.Request, query: InboxQuery) -> InboxPage:
     """The latest emails and text messages, which are captured and never sent."""
     node, call = context(request)
     sns, account = node.service(Sns), call.caller.account
-    authorize(call, "ListSubscriptions", str(Arn("sns", call.region, account, "*")), account)
+    authorise(call, "ListSubscriptions", str(Arn("sns", call.region, account, "*")), account)
     page = InboxPage([])
     async for captured in sns.inbox.read(account, query.endpoint):
         if sns.directory.may_subscribe(call, captured.topic_arn or "*"):

@@ -8,7 +8,7 @@ from fanq.core.call import Call
 from fanq.core.paging import page
 from fanq.topics import errors, limits
 from fanq.topics.api import SNS
-from fanq.topics.directory import authorize
+from fanq.topics.directory import authorise
 from fanq.topics.service import Sns
 from fanq.topics.subscription import Subscription
 
@@ -40,7 +40,7 @@ async def list_subscriptions(
     sns: Sns, call: Call, request: ListSubscriptionsRequest
 ) -> SubscriptionsResult:
     account = call.caller.account
-    authorize(call, "ListSubscriptions", str(Arn("sns", call.region, account, "*")), account)
+    authorise(call, "ListSubscriptions", str(Arn("sns", call.region, account, "*")), account)
     await sns.store.refresh_catalog()
     everyones = sns.directory.subscriptions.values()
     own = (each for each in everyones if each.owner == account and each.region == call.region)

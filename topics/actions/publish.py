@@ -8,7 +8,7 @@ from fanq.core.errors import ApiError
 from fanq.queues.lifecycle import sequence_number
 from fanq.topics import errors, limits
 from fanq.topics.api import SNS
-from fanq.topics.directory import authorize
+from fanq.topics.directory import authorise
 from fanq.topics.endpoints import phone_number
 from fanq.topics.inbox import Captured
 from fanq.topics.publication import Draft, Publication, accept
@@ -107,7 +107,7 @@ def _target_topic(target_arn: str | None) -> str:
 
 async def _capture_text(sns: Sns, call: Call, recipient: str, draft: Draft) -> str:
     account, number = call.caller.account, phone_number(recipient)
-    authorize(call, "Publish", recipient, account)
+    authorise(call, "Publish", recipient, account)
     if number is None:
         raise errors.invalid_parameter(
             f"PhoneNumber Reason: {recipient} is not valid to publish to"

@@ -12,7 +12,7 @@ from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
 from fanq.topics import errors, limits, subscription_attributes, topic_attributes
 from fanq.topics.api import SNS
-from fanq.topics.directory import authorize, parse_arn
+from fanq.topics.directory import authorise, parse_arn
 from fanq.topics.endpoints import checked_endpoint
 from fanq.topics.service import Sns
 from fanq.topics.subscription import Subscription, delete, masked
@@ -56,7 +56,7 @@ async def subscribe(sns: Sns, call: Call, request: SubscribeRequest) -> Subscrip
         topic = sns.directory.get(call, request.topic_arn, "Subscribe", keys)
         endpoint = checked_endpoint(topic, request.protocol, request.endpoint)
         if request.protocol == "lambda":
-            sns.authorize_function(call, endpoint)
+            sns.authorise_function(call, endpoint)
         existing = sns.directory.subscriptions_of(topic.arn).get((request.protocol, endpoint))
         if existing and existing.state != "cancelled":
             subscription = _repeated(sns, call, topic, existing, request.attributes)
@@ -160,7 +160,7 @@ async def confirm_subscription(
         if named.region != subscription.region:
             raise errors.invalid_parameter("Topic")
         if signed:  # the token stands in for the topic's policy
-            authorize(call, "ConfirmSubscription", subscription.topic_arn, call.caller.account)
+            authorise(call, "ConfirmSubscription", subscription.topic_arn, call.caller.account)
         if subscription.state != "active" or guarded:
             active = _activated(sns, subscription, authenticated=signed)
             sns.save(edit, replace(active, authenticate_on_unsubscribe=guarded))
@@ -184,7 +184,7 @@ async def unsubscribe(sns: Sns, call: Call, request: UnsubscribeRequest) -> None
             return
         # Unsigned, the subscription's id is the secret.
         if call.caller.signed:
-            sns.directory.authorize_subscription(call, subscription, "Unsubscribe")
+            sns.directory.authorise_subscription(call, subscription, "Unsubscribe")
         elif subscription.authenticate_on_unsubscribe:
             raise errors.not_authorized("This subscription can be ended only by a signed request")
         if subscription.state == "pending":

@@ -13,7 +13,7 @@ from fanq.core.errors import ApiError
 from fanq.core.paging import page
 from fanq.topics import data_protection, errors, limits, subscription, topic_attributes
 from fanq.topics.api import SNS
-from fanq.topics.directory import authorize, parse_arn
+from fanq.topics.directory import authorise, parse_arn
 from fanq.topics.service import Sns
 from fanq.topics.tags import Tag, with_tags
 from fanq.topics.topic import Topic
@@ -49,9 +49,9 @@ async def create_topic(sns: Sns, call: Call, request: CreateTopicRequest) -> Top
     if not _NAME.fullmatch(request.name) or fifo != said_fifo:
         raise errors.invalid_parameter("Topic Name")
     arn = str(Arn("sns", call.region, account, request.name))
-    authorize(call, "CreateTopic", arn, account)
+    authorise(call, "CreateTopic", arn, account)
     if request.tags:
-        authorize(call, "TagResource", arn, account)
+        authorise(call, "TagResource", arn, account)
     tags = with_tags({}, request.tags)
 
     async with sns.store.edit_catalog() as edit:
@@ -106,7 +106,7 @@ async def delete_topic(sns: Sns, call: Call, request: TopicReference) -> None:
 
 def _deletable(sns: Sns, call: Call, arn: str) -> Topic | None:
     if arn not in sns.directory.topics:
-        authorize(call, "DeleteTopic", arn, parse_arn(call, arn, "TopicArn").account)
+        authorise(call, "DeleteTopic", arn, parse_arn(call, arn, "TopicArn").account)
         return None
     topic = sns.directory.get(call, arn, "DeleteTopic")
     if topic.archive:
@@ -117,7 +117,7 @@ def _deletable(sns: Sns, call: Call, arn: str) -> Topic | None:
 @SNS.action()
 async def list_topics(sns: Sns, call: Call, request: ListTopicsRequest) -> ListTopicsResult:
     prefix = str(Arn("sns", call.region, call.caller.account, ""))
-    authorize(call, "ListTopics", f"{prefix}*", call.caller.account)
+    authorise(call, "ListTopics", f"{prefix}*", call.caller.account)
     await sns.store.refresh_catalog()
     arns = (arn for arn in sns.directory.topics if arn.startswith(prefix))
     found, token = page(arns, request.next_token, limits.PAGE, errors.bad_page_token)

@@ -34,7 +34,7 @@ def install(node: Node) -> None:
         signer,
         node.jobs.spawn,
         partial(_base_url, node),
-        partial(_authorize_function, node),
+        partial(_authorise_function, node),
         quotas,
         enforce_policies=settings.policies == "enforce",
         sign_queue_envelopes=settings.sign_queue_envelopes,
@@ -54,7 +54,7 @@ def _base_url(node: Node, subscription: Subscription) -> str:
     return url.rstrip("/")
 
 
-def _authorize_function(node: Node, call: Call, arn: str) -> None:
+def _authorise_function(node: Node, call: Call, arn: str) -> None:
     try:
         node.service(Functions).authorise(call, arn)
     except ApiError as error:

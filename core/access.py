@@ -55,6 +55,11 @@ def service_call(service: str, source_arn: str, clock: Clock | None = None) -> C
     return Call(caller, region, "", Peer(secure=True))
 
 
+def tag_keys(tags: Mapping[str, str]) -> dict[str, str]:
+    """A resource's tags as condition keys."""
+    return {f"aws:ResourceTag/{key}": value for key, value in tags.items()}
+
+
 def refusal(
     call: Call,
     action: str,

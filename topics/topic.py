@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from fanq.core.access import tag_keys
 from fanq.core.catalog import ArnResource
 from fanq.core.clock import DAY, Millis
 from fanq.core.policy import Policy
@@ -57,4 +58,4 @@ class Topic(ArnResource, frozen=True, kw_only=True):
 
     @cached_property
     def condition_keys(self) -> dict[str, str]:
-        return {f"aws:ResourceTag/{key}": value for key, value in self.tags.items()}
+        return tag_keys(self.tags)

@@ -9,10 +9,11 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from fanq.broker.admin import Routes, context
+from fanq.broker.admin.visibility import in_turns, sees_queue, sees_topic
 from fanq.broker.node import Node
 from fanq.broker.services.cloudwatch.billing import Billing
 from fanq.broker.services.cloudwatch.gauges import take_sample
-from fanq.broker.services.cloudwatch.history import KEPT_MINUTES, PER_TURN
+from fanq.broker.services.cloudwatch.history import KEPT_MINUTES
 from fanq.broker.services.cloudwatch.metrics import CALL_COUNTERS, EXTREMES, kind_of
 from fanq.broker.services.cloudwatch.recorder import Recorder
 from fanq.broker.services.cloudwatch.timings import Timings
@@ -107,17 +108,12 @@ async def metrics(request: web.Request) -> web.Response:
 async def _readable(node: Node, call: Call) -> AsyncIterator[Queue | Topic]:
     """The queues and topics, in every region, whose attributes the caller may read."""
     await node.store.refresh_catalog()
-    queues = [queue for queue in node.catalog.all(Queue).values() if not queue.hidden]
-    resources: list[Queue | Topic] = [*queues, *node.catalog.all(Topic).values()]
-    for number, resource in enumerate(resources, 1):
-        is_queue = isinstance(resource, Queue)
-        action = "sqs:GetQueueAttributes" if is_queue else "sns:GetTopicAttributes"
-        keys = {f"aws:ResourceTag/{key}": value for key, value in resource.tags.items()}
-        policy = resource.access_policy
-        if decide(call, action, resource.arn, resource.account, policy, keys).allowed:
-            yield resource
-        if number % PER_TURN == 0:
-            await asyncio.sleep(0)
+    async for queue in in_turns(node.catalog.all(Queue).values()):
+        if sees_queue(call, queue):
+            yield queue
+    async for topic in in_turns(node.catalog.all(Topic).values()):
+        if sees_topic(call, topic):
+            yield topic
 
 
 async def _summed(recorder: Recorder, arn: str, minutes: range) -> dict[str, int]:

@@ -33,7 +33,7 @@ def may(
 ) -> bool:
     if call.caller.unrestricted and call.caller.account == owner:
         return True
-    keys = {f"aws:ResourceTag/{key}": value for key, value in tags.items()} if tags else None
+    keys = access.tag_keys(tags) if tags else None
     return access.decide(call, action, arn, owner, policy, keys).allowed
 
 

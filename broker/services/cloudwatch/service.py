@@ -73,7 +73,7 @@ def authorise(
     call: Call, action: str, resource: str = "*", tags: dict[str, str] | None = None
 ) -> None:
     """Metrics and alarms have no policies of their own, so each account sees only its own."""
-    keys = {f"aws:ResourceTag/{key}": value for key, value in (tags or {}).items()}
+    keys = access.tag_keys(tags or {})
     account = call.caller.account
     if reason := access.refusal(call, f"cloudwatch:{action}", resource, account, None, keys):
         raise ApiError("AccessDenied", reason, 403)

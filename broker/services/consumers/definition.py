@@ -6,7 +6,7 @@ from typing import Annotated, Self, TypeAlias, TypeVar
 from msgspec import Meta
 from msgspec.structs import replace
 
-from fanq.core.access import Keys, refusal
+from fanq.core.access import Keys, refusal, tag_keys
 from fanq.core.api import Shape
 from fanq.core.call import Call
 from fanq.core.caller import Caller
@@ -59,7 +59,7 @@ class Definition(ArnResource, frozen=True, kw_only=True):
 
     @property
     def condition_keys(self) -> dict[str, str]:
-        return {f"aws:ResourceTag/{key}": value for key, value in self.tags.items()}
+        return tag_keys(self.tags)
 
     def owned_by(self, caller: Caller) -> Self:
         narrowing = caller.identity.session_policy if caller.identity else None

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from fanq.broker.node import Node
 from fanq.broker.services.kms.api import error
 from fanq.broker.services.kms.key import Alias, Key, Material, managed_policy
-from fanq.core.access import Keys, refusal
+from fanq.core.access import Keys, refusal, tag_keys
 from fanq.core.arn import Arn
 from fanq.core.call import Call
 from fanq.core.catalog import Edit
@@ -114,7 +114,7 @@ class Keyring:
 
 
 def condition_keys(call: Call, key: Key) -> dict[str, str]:
-    keys = {f"aws:ResourceTag/{name}": value for name, value in key.tags.items()}
+    keys = tag_keys(key.tags)
     if not call.caller.service:
         keys["kms:CallerAccount"] = call.caller.account
     return keys

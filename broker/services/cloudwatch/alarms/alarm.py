@@ -1,6 +1,5 @@
 """The definition and state of an alarm."""
 
-from functools import cached_property
 from typing import ClassVar, Literal, TypeAlias
 
 from msgspec import Struct, field
@@ -8,7 +7,7 @@ from msgspec import Struct, field
 from fanq.broker.services.cloudwatch.api import MetricName, Statistic
 from fanq.core.arn import Arn
 from fanq.core.call import Call
-from fanq.core.catalog import Resource
+from fanq.core.catalog import ArnResource
 from fanq.core.clock import Millis
 
 StateValue: TypeAlias = Literal["OK", "ALARM", "INSUFFICIENT_DATA"]
@@ -61,7 +60,7 @@ class Notice(Struct, frozen=True):
     message: str
 
 
-class Alarm(Resource, frozen=True, kw_only=True):
+class Alarm(ArnResource, frozen=True, kw_only=True):
     kind: ClassVar[str] = "alarm"
 
     definition: Definition
@@ -70,14 +69,6 @@ class Alarm(Resource, frozen=True, kw_only=True):
     outbox: tuple[Notice, ...] = ()
     """Stored in the step that changes the state, so that no crash can lose a notification."""
     tags: dict[str, str] = {}
-
-    @cached_property
-    def account(self) -> str:
-        return self.key.split(":")[4]
-
-    @cached_property
-    def region(self) -> str:
-        return self.key.split(":")[3]
 
 
 def alarm_arn(call: Call, name: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import structlog
 
 from fanq.broker.auth import Authenticator, is_open
-from fanq.broker.auth.errors import bad_signature, unsigned
+from fanq.broker.auth.errors import unsigned, wrong_scope
 from fanq.broker.http.guards import SUBSCRIPTION_LINKS, Guards
 from fanq.broker.http.messages import Client, Request, Response
 from fanq.broker.node import Node
@@ -158,10 +158,6 @@ class Dispatcher:
         self._running.discard(task)
         if not task.cancelled():
             task.exception()  # its client may have gone, and asyncio would log it as unheeded
-
-
-def wrong_scope(service: str) -> ApiError:
-    return bad_signature(f"Credential should be scoped to correct service: '{service}'.")
 
 
 def internal_failure() -> ApiError:

@@ -25,6 +25,15 @@ class ApiError(Exception):
         self.query_message = query_message or message
 
 
+def generic_error(code: str, shape: str, message: str, status: int = 400) -> ApiError:
+    """An error of the framework that AWS's services share, which JSON names in its namespace."""
+    return ApiError(code, message, status, shape=f"com.amazon.coral.service#{shape}")
+
+
+def access_denied(message: str) -> ApiError:
+    return generic_error("AccessDenied", "AccessDeniedException", message, 403)
+
+
 class StoreUnavailable(ApiError):
     """The store could not make a change durable. SDKs retry a 503."""
 

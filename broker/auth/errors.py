@@ -1,17 +1,18 @@
 """Refusals of credentials, with AWS's codes. S3 has codes of its own."""
 
-from fanq.core.errors import ApiError
-
-_GENERIC = "com.amazon.coral.service#"
+from fanq.core.errors import ApiError, generic_error
 
 
 def incomplete(message: str) -> ApiError:
-    return ApiError("IncompleteSignature", message, shape=f"{_GENERIC}IncompleteSignatureException")
+    return generic_error("IncompleteSignature", "IncompleteSignatureException", message)
 
 
 def bad_signature(message: str) -> ApiError:
-    shape = f"{_GENERIC}InvalidSignatureException"
-    return ApiError("SignatureDoesNotMatch", message, 403, shape=shape)
+    return generic_error("SignatureDoesNotMatch", "InvalidSignatureException", message, 403)
+
+
+def wrong_scope(service: str) -> ApiError:
+    return bad_signature(f"Credential should be scoped to correct service: '{service}'.")
 
 
 def wrong_signature() -> ApiError:
@@ -24,23 +25,17 @@ def wrong_signature() -> ApiError:
 
 def unknown_key() -> ApiError:
     message = "The security token included in the request is invalid."
-    shape = f"{_GENERIC}UnrecognizedClientException"
-    return ApiError("InvalidClientTokenId", message, 403, shape=shape)
+    return generic_error("InvalidClientTokenId", "UnrecognizedClientException", message, 403)
 
 
 def expired_token() -> ApiError:
     message = "The security token included in the request is expired"
-    return ApiError("ExpiredToken", message, 403, shape=f"{_GENERIC}ExpiredTokenException")
+    return generic_error("ExpiredToken", "ExpiredTokenException", message, 403)
 
 
 def unsigned() -> ApiError:
-    message = "Request is missing Authentication Token"
-    shape = f"{_GENERIC}MissingAuthenticationTokenException"
-    return ApiError("MissingAuthenticationToken", message, 403, shape=shape)
-
-
-def access_denied(message: str) -> ApiError:
-    return ApiError("AccessDenied", message, 403, shape=f"{_GENERIC}AccessDeniedException")
+    code, message = "MissingAuthenticationToken", "Request is missing Authentication Token"
+    return generic_error(code, f"{code}Exception", message, 403)
 
 
 def in_s3_terms(error: ApiError, *, presigned: bool) -> ApiError:

@@ -18,7 +18,7 @@ from fanq.core.arn import DEFAULT_ACCOUNT, Arn
 from fanq.core.call import Call
 from fanq.core.caller import Caller, Identity, principal_keys
 from fanq.core.clock import NEVER, Clock, Millis
-from fanq.core.errors import SetupError
+from fanq.core.errors import SetupError, access_denied
 from fanq.core.policy import Policy, PolicyError
 
 _NAME = re.compile(r"[\w+=,.@-]{1,64}", re.ASCII)
@@ -178,15 +178,15 @@ def role_for_service(
         return call.caller
     passing = {"iam:PassedToService": service, "iam:AssociatedResourceArn": source_arn}
     if reason := refusal(call, "iam:PassRole", role_arn, account, None, passing):
-        raise errors.access_denied(reason)
+        raise access_denied(reason)
     if not role_arn.startswith(f"arn:aws:iam::{account}:role/"):
-        raise errors.access_denied(f"{role_arn} is not a role of account {account}.")
+        raise access_denied(f"{role_arn} is not a role of account {account}.")
     role = principals.roles.get(role_arn)
     if role is None:
         return call.caller
     assuming = service_call(service, source_arn, node.clock)
     if reason := refusal(assuming, "sts:AssumeRole", role_arn, account, role.trust_policy):
-        raise errors.access_denied(reason)
+        raise access_denied(reason)
     return role.session("fanq", node.clock)
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from fanq.broker.http.messages import Client, Request
 from fanq.broker.settings import Settings
-from fanq.core.errors import ApiError, SetupError
+from fanq.core.errors import ApiError, SetupError, access_denied
 
 _HOST = re.compile(r"(?:([a-z0-9_.-]{1,253})|\[([0-9a-f:.]{2,45})\])(?::[0-9]{1,5})?")
 _REGIONAL = re.compile(r"sqs\.[a-z0-9-]+\.")
@@ -60,7 +60,7 @@ class Guards:
         ).startswith(b"Mozilla/")
         # Open mode accepts any signature, so there a presigned URL proves nothing.
         if from_browser and (self._open_mode or not signed):
-            raise _forbidden(f"A browser may not call {action} with an unsigned GET. Use POST.")
+            raise access_denied(f"A browser may not call {action} with an unsigned GET. Use POST.")
 
     def _checked_host(self, header: bytes) -> str:
         host = header.decode("latin-1").lower() or "localhost"
@@ -69,7 +69,7 @@ class Guards:
             raise ApiError("InvalidHost", "The Host header is not a host name or an address.")
         name = (found[1] or found[2]).removesuffix(".")
         if self._open_mode and not self._is_local_name(name):
-            raise _forbidden(
+            raise access_denied(
                 f"With no access keys the broker does not answer to the host {name}. "
                 f"Start it with --allow-host {name} to accept that name."
             )
@@ -89,9 +89,9 @@ class Guards:
         origin = request.header(b"origin").decode("latin-1").lower()
         own = client.base_url.removesuffix(client.prefix)
         if origin and origin != own and origin not in self._origins:
-            raise _forbidden("Requests from a page of another origin are refused.")
+            raise access_denied("Requests from a page of another origin are refused.")
         if request.header(b"sec-fetch-site") not in (b"", b"same-origin", b"none"):
-            raise _forbidden("Requests from a page of another site are refused.")
+            raise access_denied("Requests from a page of another site are refused.")
 
     def _is_proxy(self, text: str) -> bool:
         if not text:
@@ -133,8 +133,3 @@ def _address(text: str) -> IPv4Address | IPv6Address | None:
 
 def _last(header: bytes) -> bytes:
     return header.rpartition(b",")[2].strip()
-
-
-def _forbidden(message: str) -> ApiError:
-    shape = "com.amazon.coral.service#AccessDeniedException"
-    return ApiError("AccessDenied", message, 403, shape=shape)

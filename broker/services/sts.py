@@ -13,7 +13,7 @@ from fanq.core.access import refusal
 from fanq.core.api import Api, Shape, Timestamp
 from fanq.core.call import Call
 from fanq.core.clock import SECOND
-from fanq.core.errors import ApiError
+from fanq.core.errors import ApiError, access_denied
 from fanq.core.policy import Policy, PolicyError
 
 _ROLE_ARN = re.compile(r"arn:aws:iam::([0-9]{12}):role/(?:[!-~]{1,511}/)?([\w+=,.@-]{1,64})")
@@ -139,14 +139,14 @@ def _authorise(
     principals: Principals, call: Call, request: AssumeRoleRequest, account: str
 ) -> None:
     if call.caller.is_root:
-        raise errors.access_denied("Roles may not be assumed by root accounts.")
+        raise access_denied("Roles may not be assumed by root accounts.")
     role = principals.roles.get(request.role_arn)
     keys = {"sts:RoleSessionName": request.role_session_name}
     if request.external_id is not None:
         keys["sts:ExternalId"] = request.external_id
     trust = role.trust_policy if role else _NO_TRUST
     if refusal(call, "sts:AssumeRole", request.role_arn, account, trust, keys) or not role:
-        raise errors.access_denied(
+        raise access_denied(
             f"User: {call.caller.arn} is not authorized to perform: sts:AssumeRole "
             f"on resource: {request.role_arn}"
         )

@@ -11,7 +11,7 @@ from fanq.broker.wire.forms import parse_form
 from fanq.broker.wire.operation import Operation, Refuse, Unroutable
 from fanq.broker.wire.shapes import excerpt, members_of
 from fanq.core.api import Api
-from fanq.core.errors import ApiError
+from fanq.core.errors import ApiError, generic_error
 from fanq.queues.api import SQS
 
 _SCOPE = re.compile(rb"(?:/|%2[fF])([a-z0-9-]{1,40})(?:/|%2[fF])aws4_request")
@@ -157,8 +157,7 @@ def _accepts_json(request: Request) -> bool:
 
 def _no_such_action(name: str, status: int = 400) -> ApiError:
     message = f"The action {excerpt(name)} is not valid for this endpoint."
-    shape = "com.amazon.coral.service#UnknownOperationException"
-    return ApiError("InvalidAction", message, status, shape=shape)
+    return generic_error("InvalidAction", "UnknownOperationException", message, status)
 
 
 def _unknown_operation(error: ApiError, request_id: str) -> Response:

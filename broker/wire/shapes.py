@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import NODEFAULT, inspect
 
-from fanq.core.errors import ApiError
+from fanq.core.errors import ApiError, generic_error
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,5 +99,4 @@ def excerpt(value: object, length: int = 200) -> str:
 
 
 def malformed_input(message: str) -> ApiError:
-    shape = "com.amazon.coral.service#SerializationException"
-    return ApiError("MalformedInput", message, shape=shape)
+    return generic_error("MalformedInput", "SerializationException", message)

@@ -2,19 +2,18 @@
 
 import hashlib
 from base64 import b64encode
-from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 
 from msgspec import json
 
 from fanq.core.attributes import Attributes
 from fanq.core.clock import Millis
+from fanq.core.text import iso_time
 from fanq.queues.lifecycle import sequence_number
 from fanq.topics.publication import Publication
 from fanq.topics.subscription import Subscription
 from fanq.topics.topic import Topic
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _SIGNED_FIELDS = (
     *("Message", "MessageId", "Subject", "SubscribeURL"),
     *("Timestamp", "Token", "TopicArn", "Type"),
@@ -72,7 +71,7 @@ async def notification(
     if publication.subject is not None:
         fields["Subject"] = publication.subject
     fields["Message"] = text
-    fields["Timestamp"] = timestamp(publication.published_at)
+    fields["Timestamp"] = iso_time(publication.published_at)
     if replayed:
         fields["Replayed"] = True
     certificate_path = await _sign(topic, fields, signer) if signer else None
@@ -106,7 +105,7 @@ async def confirmation(
             f"To {remedy}, visit the SubscribeURL included in this message."
         ),
         "SubscribeURL": f"{base_url}/?{query}",
-        "Timestamp": timestamp(now),
+        "Timestamp": iso_time(now),
     }
     certificate_path = await _sign(topic, fields, signer)
     return kind, _json(fields | {"SigningCertURL": base_url + certificate_path})
@@ -127,10 +126,6 @@ def function_event(subscription: Subscription, envelope: str) -> bytes:
         "Sns": fields,
     }
     return json.encode({"Records": [record]})
-
-
-def timestamp(time: Millis) -> str:
-    return (_EPOCH + timedelta(milliseconds=time)).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
 async def _sign(topic: Topic, fields: dict[str, Any], signer: Signer) -> str:

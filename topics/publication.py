@@ -1,6 +1,5 @@
 """A published message, and the rules that it must meet."""
 
-import hashlib
 import re
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ from fanq.core.api import Shape, entry_names
 from fanq.core.attributes import Attributes
 from fanq.core.clock import Millis
 from fanq.core.ids import new_uuid
+from fanq.queues.sending import content_deduplication_id
 from fanq.topics import errors, limits
 from fanq.topics.message_attributes import checked_size
 from fanq.topics.topic import Topic
@@ -112,7 +112,7 @@ def _deduplication_id(topic: Topic, draft: Draft) -> str:
             "The topic should either have ContentBasedDeduplication enabled or "
             "MessageDeduplicationId provided explicitly"
         )
-    return hashlib.sha256(draft.message.encode()).hexdigest()
+    return content_deduplication_id(draft.message.encode())
 
 
 def _fifo_id(name: str, value: str) -> str:

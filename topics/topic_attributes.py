@@ -13,8 +13,8 @@ from fanq.core.arn import Arn
 from fanq.core.clock import Millis
 from fanq.core.ids import new_resource_id
 from fanq.core.policy import Policy, PolicyError
+from fanq.core.text import iso_time
 from fanq.topics import delivery_policy, errors, limits
-from fanq.topics.envelope import timestamp
 from fanq.topics.subscription import Subscription
 from fanq.topics.topic import Archive, Topic
 
@@ -67,7 +67,7 @@ def read(topic: Topic, subscriptions: Collection[Subscription], now: Millis) -> 
         "KmsMasterKeyId": topic.kms_key,
         "FifoThroughputScope": topic.throughput_scope,
         "ArchivePolicy": archive and archive.policy,
-        "BeginningArchiveTime": archive and timestamp(archive.begins_at(now)),
+        "BeginningArchiveTime": archive and iso_time(archive.begins_at(now)),
         **topic.monitoring,
     }
     if topic.fifo:

@@ -1,7 +1,6 @@
 """Writes a shape as the XML of a Query reply. Tags and indentation are put together once."""
 
 import base64
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,10 +9,9 @@ from typing import Any, TypeAlias
 from msgspec import inspect
 
 from fanq.broker.wire.shapes import Form, members_of
+from fanq.core.text import FORBIDDEN_CHARACTER
 
 Writer: TypeAlias = Callable[[Any], str]
-
-_ILLEGAL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def escape(text: str) -> str:
@@ -21,7 +19,7 @@ def escape(text: str) -> str:
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     if text.isprintable():
         return text
-    return _ILLEGAL.sub("\ufffd", text).replace("\r", "&#xD;")
+    return FORBIDDEN_CHARACTER.sub("\ufffd", text).replace("\r", "&#xD;")
 
 
 @dataclass(frozen=True, slots=True)

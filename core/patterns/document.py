@@ -3,9 +3,8 @@
 from enum import Enum
 from typing import Any, Self, TypeAlias
 
-import msgspec
-
 from fanq.core.attributes import Attributes, AttributeValue
+from fanq.core.text import parse_json
 
 
 class Truth(Enum):
@@ -21,14 +20,6 @@ Members: TypeAlias = dict[str, list[Any]]
 
 def as_leaf(value: Any) -> Leaf:
     return Truth(value) if value is True or value is False else value
-
-
-def parse_json(text: str | bytes) -> Any:
-    """The value of a JSON text, or None if it is malformed or nested beyond the parser's reach."""
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
 
 
 class Document(dict[str, set[Leaf]]):

@@ -5,7 +5,7 @@ from typing import Any
 
 from fanq.core.attributes import AttributeValue, attributes_md5
 from fanq.core.clock import Millis
-from fanq.core.patterns.document import parse_json
+from fanq.core.text import parse_json
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
 from fanq.queues.receipts import ReceiptHandles

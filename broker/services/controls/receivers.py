@@ -20,7 +20,7 @@ from fanq.core.call import Call
 from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
-from fanq.core.patterns.document import parse_json
+from fanq.core.text import parse_json
 from fanq.topics.service import Sns
 
 _RECEIVERS = 100

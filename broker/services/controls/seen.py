@@ -11,7 +11,7 @@ from fanq.broker.settings import about
 from fanq.core.attributes import Attributes
 from fanq.core.errors import ApiError
 from fanq.core.patterns import Document, PatternError, parse_event_pattern
-from fanq.core.patterns.document import parse_json
+from fanq.core.text import parse_json
 
 
 class _Attribute(Struct, rename="pascal"):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fanq.broker.outbound import Outbound, OutboundError, Reply
 from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES
 from fanq.broker.services.functions.invocation import InvocationError
-from fanq.core.patterns.document import parse_json
+from fanq.core.text import parse_json
 
 
 async def send_event(

@@ -5,7 +5,7 @@ from typing import Self
 import msgspec
 
 from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES, DeliveryError
-from fanq.core.patterns.document import parse_json
+from fanq.core.text import parse_json
 
 DEFAULT_TIMEOUT_SECONDS = 30
 

@@ -11,7 +11,7 @@ from fanq.broker.services.consumers.events import Event
 from fanq.broker.services.pipes.templates import Template
 from fanq.core.call import Call
 from fanq.core.ids import new_uuid
-from fanq.core.patterns.document import parse_json
+from fanq.core.text import parse_json
 from fanq.queues.message import Entry
 
 Answer: TypeAlias = tuple[Entry | None, bytes]

@@ -6,7 +6,6 @@ escaped where it stands within a string.
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import msgspec
@@ -15,8 +14,8 @@ from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES, DeliveryError
 from fanq.broker.services.consumers.events import Event
 from fanq.broker.services.functions.invocation import InvocationError
 from fanq.broker.services.pipes.paths import PATH, Path
-from fanq.core.clock import SECOND, Clock
-from fanq.core.patterns.document import parse_json
+from fanq.core.clock import Clock
+from fanq.core.text import iso_time, parse_json
 
 Lookup: TypeAlias = Callable[[Event], Any]
 Render: TypeAlias = Callable[[Event], str]
@@ -36,14 +35,10 @@ def as_text(value: Any) -> str:
 
 
 def reserved_variables(clock: Clock, constants: dict[str, str]) -> dict[str, Lookup]:
-    def ingestion_time(_: Event) -> str:
-        now = datetime.fromtimestamp(clock.now() / SECOND, UTC)
-        return now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
     lookups: dict[str, Lookup] = {
         "event": lambda event: event.value,
         "event.json": lambda event: event.parsed,
-        "event.ingestion-time": ingestion_time,
+        "event.ingestion-time": lambda _: iso_time(clock.now()),
         **{name: _constant(value) for name, value in constants.items()},
     }
     return {f"aws.pipes.{name}": lookup for name, lookup in lookups.items()}

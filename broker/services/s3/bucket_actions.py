@@ -9,6 +9,7 @@ from fanq.broker.services.s3.buckets import Bucket
 from fanq.broker.services.s3.exchange import Exchange
 from fanq.core.errors import ApiError
 from fanq.core.records import LAST_KEY
+from fanq.core.text import iso_time
 
 _CLASSIC_REGION = "us-east-1"
 """It has no location constraint, and lets an owner create a bucket again."""
@@ -19,7 +20,7 @@ async def list_buckets(exchange: Exchange) -> web.Response:
     buckets.authorise(exchange.call, "ListAllMyBuckets", "*", account)
     await node.store.refresh_catalog()
     listed = [
-        ("Bucket", [("Name", name), ("CreationDate", documents.timestamp(bucket.created_at))])
+        ("Bucket", [("Name", name), ("CreationDate", iso_time(bucket.created_at))])
         for name, bucket in sorted(node.catalog.all(Bucket).items())
         if bucket.account == account
     ]

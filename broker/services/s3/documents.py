@@ -1,7 +1,6 @@
 """S3's XML. A document is written from pairs of a tag and its content."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
 from html import escape
 from typing import TypeAlias
 from xml.etree import ElementTree
@@ -11,7 +10,6 @@ from aiohttp import web
 from fanq.broker.services.s3.body import Body
 from fanq.broker.services.s3.exchange import Exchange
 from fanq.broker.wire import limits
-from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
 
 Elements: TypeAlias = Iterable[tuple[str, "str | int | Elements | None"]]
@@ -19,18 +17,12 @@ Elements: TypeAlias = Iterable[tuple[str, "str | int | Elements | None"]]
 _NAMESPACE = ' xmlns="http://s3.amazonaws.com/doc/2006-03-01/"'
 _MAX_BYTES = 2 * limits.MIB
 """Room for 1,000 keys."""
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def reply(root: str, content: Elements | str, status: int = 200) -> web.Response:
     namespace = "" if root == "Error" else _NAMESPACE
     text = f'<?xml version="1.0" encoding="UTF-8"?>\n<{root}{namespace}>{_text(content)}</{root}>'
     return web.Response(status=status, body=text.encode(), content_type="application/xml")
-
-
-def timestamp(moment: Millis) -> str:
-    text = (_EPOCH + timedelta(milliseconds=moment)).isoformat(timespec="milliseconds")
-    return text.replace("+00:00", "Z")
 
 
 async def read(exchange: Exchange, root: str) -> ElementTree.Element:

@@ -14,6 +14,7 @@ from fanq.broker.services.s3.buckets import Bucket
 from fanq.broker.services.s3.exchange import Exchange
 from fanq.broker.services.s3.objects import Head, Objects, check_key
 from fanq.core.records import LAST_KEY
+from fanq.core.text import iso_time
 
 PARAMETERS = {
     "continuation-token",
@@ -113,7 +114,7 @@ async def _entries(
 def _described(key: str, head: Head) -> documents.Elements:
     return [
         ("Key", key),
-        ("LastModified", documents.timestamp(head.modified_at)),
+        ("LastModified", iso_time(head.modified_at)),
         ("ETag", head.etag),
         ("Size", head.size),
         ("StorageClass", "STANDARD"),

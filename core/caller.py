@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from fanq.core.clock import Clock
 from fanq.core.policy import Policy
+from fanq.core.tables import remember
 
 _REMEMBERED_DECISIONS = 1024
 
@@ -29,9 +30,7 @@ class Identity:
     """What it has been allowed, by everything that the decision depended on."""
 
     def remember(self, asked: Hashable, answer: object) -> None:
-        if len(self.decisions) >= _REMEMBERED_DECISIONS:
-            self.decisions.clear()
-        self.decisions[asked] = answer
+        remember(self.decisions, asked, answer, _REMEMBERED_DECISIONS)
 
 
 class Caller(Struct, frozen=True):

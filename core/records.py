@@ -5,7 +5,8 @@ keys begin with a time, and a blob is a run of chunks. Values are encrypted at r
 and keys are not, and hold no NUL.
 """
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -54,3 +55,20 @@ class Records(Protocol):
         """Counts the shelf, so it is not for a request that must be quick."""
 
     async def shelves(self) -> list[str]: ...
+
+
+async def walk(
+    records: Records,
+    shelf: str,
+    start: str = "",
+    stop: str = LAST_KEY,
+    *,
+    per_turn: int,
+    reverse: bool = False,
+) -> AsyncIterator[Record]:
+    """Every record of a range, read so many in each turn of the event loop."""
+    while page := await records.scan(shelf, start, stop, limit=per_turn, reverse=reverse):
+        for record in page:
+            yield record
+        start, stop = (start, page[-1].key) if reverse else (page[-1].key + "\1", stop)
+        await asyncio.sleep(0)

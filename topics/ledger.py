@@ -1,12 +1,13 @@
 """Counts and logs what has been shipped, and tells those who are watching."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from msgspec import json
 
 from fanq.core.attributes import Attributes
+from fanq.core.tables import listening
 from fanq.queues.queue import Queue
 from fanq.queues.service import Sqs
 from fanq.topics.delivery_log import DeliveryLog, Event
@@ -32,16 +33,11 @@ class Ledger:
         self._listeners: dict[str, list[Callable[[Publication], None]]] = {}
         sqs.catalog.watch(Subscription, self._subscription_changed)
 
-    @contextmanager
-    def tail(self, topic_arn: str, listener: Callable[[Publication], None]) -> Iterator[None]:
+    def tail(
+        self, topic_arn: str, listener: Callable[[Publication], None]
+    ) -> AbstractContextManager[None]:
         """Hear of each publish through this node. The listener must not wait or raise."""
-        self._listeners.setdefault(topic_arn, []).append(listener)
-        try:
-            yield
-        finally:
-            self._listeners[topic_arn].remove(listener)
-            if not self._listeners[topic_arn]:
-                del self._listeners[topic_arn]
+        return listening(self._listeners, topic_arn, listener)
 
     def enter(self, plan: Plan, catalog_version: int, *, duplicate: bool = False) -> None:
         if plan.source and not plan.source[0].hidden:

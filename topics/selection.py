@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from fanq.core.attributes import Attributes
 from fanq.core.patterns import Document, PatternIndex
+from fanq.core.tables import remember
 from fanq.topics.publication import Publication
 from fanq.topics.tallies import Misses
 
@@ -62,9 +63,7 @@ class Fanout:
         if selection is None:
             selection = self._match(attributes)
             if sum(len(part or "") for part in key) <= _REMEMBERED_CHARACTERS:
-                if len(self._selections) >= _REMEMBERED_SELECTIONS:
-                    self._selections.clear()
-                self._selections[key] = selection
+                remember(self._selections, key, selection, _REMEMBERED_SELECTIONS)
         return selection
 
     def _match(self, attributes: Attributes) -> Selection:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeAlias
 
 from fanq.core.clock import DAY, Millis
-from fanq.core.records import LAST_KEY, Record, Records
+from fanq.core.records import LAST_KEY, Record, Records, walk
 
 Spawn: TypeAlias = Callable[[Coroutine[Any, Any, None]], object]
 """Runs work in the background."""
@@ -42,13 +42,10 @@ class BoundedShelf:
 
     async def containing(self, needle: str, since: Millis = 0) -> AsyncIterator[bytes]:
         """The values that hold a text, newest first. The others are never decoded."""
-        start, stop, wanted = f"{since:015d}", LAST_KEY, needle.encode()
-        while page := await self._records.scan(self._name, start, stop, limit=_PAGE, reverse=True):
-            for record in page:
-                if wanted in record.value:
-                    yield record.value
-            stop = page[-1].key
-            await asyncio.sleep(0)
+        start, wanted = f"{since:015d}", needle.encode()
+        async for record in walk(self._records, self._name, start, per_turn=_PAGE, reverse=True):
+            if wanted in record.value:
+                yield record.value
 
     async def _trim(self) -> None:
         async with self._trimming:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from time import time
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 from urllib.parse import unquote
 
 import structlog
@@ -17,12 +17,13 @@ from fanq.core.call import Peer
 from fanq.core.caller import Caller, Identity
 from fanq.core.clock import NEVER, Millis
 from fanq.core.errors import ApiError
+from fanq.core.tables import remember
 
 log = structlog.get_logger()
 
 Identified: TypeAlias = tuple[Caller, str | None, str | None]
 """The caller, and the region and the service that it signed for."""
-T = TypeVar("T")
+
 
 SESSION_KEY_PREFIX = "ASIA"
 _CREDENTIAL = re.compile(
@@ -57,8 +58,8 @@ class _Trusting:
                 return self._claimed(unquote(request.query))
             return self._unsigned
         credential = request.fields[place].partition(b",")[0]
-        return self._known.get(credential) or _remember(
-            self._known, credential, self._claimed(credential.decode("latin-1"))
+        return self._known.get(credential) or remember(
+            self._known, credential, self._claimed(credential.decode("latin-1")), _REMEMBERED
         )
 
     def _claimed(self, text: str) -> Identified:
@@ -111,12 +112,6 @@ class _Verifying:
         if shortcut.fits(request, claim):
             quick = shortcut.Shortcut(request, claim, credentials.secret)
             unsigned_part = request.header(b"authorization")[:-_SIGNATURE_LENGTH]
-            _remember(self._known, unsigned_part, (quick, identified, credentials.expires_at))
+            known = quick, identified, credentials.expires_at
+            remember(self._known, unsigned_part, known, _REMEMBERED)
         return identified
-
-
-def _remember(known: dict[bytes, T], key: bytes, value: T) -> T:
-    if len(known) >= _REMEMBERED:
-        known.clear()
-    known[key] = value
-    return value

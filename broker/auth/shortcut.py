@@ -15,6 +15,7 @@ from fanq.broker import signatures
 from fanq.broker.auth import sigv4
 from fanq.broker.http.messages import Request
 from fanq.core.errors import ApiError
+from fanq.core.tables import remember
 
 _BLOCK_BYTES = 64
 _REMEMBERED_MOMENTS = 8
@@ -89,7 +90,4 @@ class Shortcut:
             return None
         inner = self._inner.copy()
         inner.update(f"{signatures.ALGORITHM}\n{text}\n{self._claim.scope}\n".encode())
-        if len(self._moments) >= _REMEMBERED_MOMENTS:
-            self._moments.clear()
-        self._moments[stamp] = signed_at, inner
-        return signed_at, inner
+        return remember(self._moments, stamp, (signed_at, inner), _REMEMBERED_MOMENTS)

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from typing import Any, cast
 
 from fanq.broker.node import Node
 
@@ -35,7 +34,7 @@ class Timings:
         self.stride = 1
         """How many calls the one that is being timed stands for."""
         self._last_timed_at = 0.0
-        cast(Any, node.store).options.on_commit = self.commits.observe
+        node.store.time_commits(self.commits.observe)
 
     def next_stride(self, now: float) -> int:
         """Time every call of a quiet broker, and few of a busy one."""

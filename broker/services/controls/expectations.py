@@ -1,8 +1,8 @@
 """Waiting for a message, and making sure that there is none."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, suppress
 from time import monotonic
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from fanq.broker.services.controls.seen import Match, Seen, objection
 from fanq.core.call import Call
 from fanq.core.catalog import StaleCatalog
 from fanq.core.errors import ApiError
+from fanq.core.tables import listening
 from fanq.queues.queue import Queue
 from fanq.queues.store import Shipment
 
@@ -69,17 +70,9 @@ class QueueDestination:
         except StaleCatalog:
             await self.take(number)
 
-    @contextmanager
-    def announcing(self, arrived: Callable[..., None]) -> Iterator[None]:
+    def announcing(self, arrived: Callable[..., None]) -> AbstractContextManager[None]:
         # Not the store's own wait, which would take a consumer's wake-up.
-        taps = self._node.store.taps
-        taps.setdefault(self._queue.id, []).append(arrived)
-        try:
-            yield
-        finally:
-            taps[self._queue.id].remove(arrived)
-            if not taps[self._queue.id]:
-                del taps[self._queue.id]
+        return listening(self._node.store.taps, self._queue.id, arrived)
 
 
 class Waits:

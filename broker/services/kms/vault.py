@@ -29,6 +29,7 @@ from fanq.broker.services.kms.keyring import (
 from fanq.core.call import Call
 from fanq.core.clock import SECOND, Millis
 from fanq.core.errors import ApiError
+from fanq.core.tables import remember
 
 log = structlog.get_logger()
 
@@ -91,9 +92,8 @@ class KeyringVault:
             and data_key.key_arn == key.arn
             and now < data_key.made_at + reuse_seconds * SECOND
         ):
-            if len(self._sealing) >= _REMEMBERED_KEYS:
-                self._sealing.clear()
-            data_key = self._sealing[resource_arn] = _new_data_key(key, now)
+            data_key = _new_data_key(key, now)
+            remember(self._sealing, resource_arn, data_key, _REMEMBERED_KEYS)
         sealed = _encrypt(data_key.cipher, body.encode())
         return b2a_base64(sealed, newline=False).decode(), data_key.wrapped
 
@@ -113,10 +113,8 @@ class KeyringVault:
         key = self._checked(call, use, key_arn, self._keyring.get(key_arn), ("Decrypt",))
         cipher = self._opening.get(data_key)
         if cipher is None:
-            if len(self._opening) >= _REMEMBERED_KEYS:
-                self._opening.clear()
             secret = _decrypt(AESGCM(key.materials[index].secret), sealed_key)
-            cipher = self._opening[data_key] = AESGCM(secret)
+            cipher = remember(self._opening, data_key, AESGCM(secret), _REMEMBERED_KEYS)
         return _decrypt(cipher, a2b_base64(body)).decode()
 
     async def _usable(

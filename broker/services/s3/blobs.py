@@ -15,7 +15,7 @@ from msgspec import Struct, msgpack
 from fanq.broker.node import Node
 from fanq.core.clock import SECOND, Millis
 from fanq.core.errors import ApiError, StoreUnavailable
-from fanq.core.records import Record
+from fanq.core.records import Record, walk
 
 CHUNK_BYTES = 256 * 1024
 """Part of the data format: a position in a blob is found by dividing by it."""
@@ -123,12 +123,8 @@ class Blobs:
             self._used -= blob.room
 
     async def all(self) -> AsyncIterator[Blob]:
-        start = ""
-        while page := await self._records.scan(LEDGER, start, limit=_LEDGER_PAGE):
-            for entry in page:
-                yield msgpack.decode(entry.value, type=Blob)
-            start = page[-1].key + "\1"
-            await asyncio.sleep(0)
+        async for entry in walk(self._records, LEDGER, per_turn=_LEDGER_PAGE):
+            yield msgpack.decode(entry.value, type=Blob)
 
     async def _count(self) -> None:
         """A node counts once and then follows its own changes. Those of others need a recount."""

@@ -1,6 +1,5 @@
 """The history of alarms: one log for each account and region, kept for 30 days."""
 
-import asyncio
 import itertools
 import secrets
 from collections.abc import AsyncIterator
@@ -12,7 +11,7 @@ from fanq.broker.node import Node
 from fanq.broker.services.cloudwatch.alarms.alarm import Alarm, State
 from fanq.core.api import Shape, Timestamp
 from fanq.core.clock import DAY, SECOND, Millis
-from fanq.core.records import Record
+from fanq.core.records import Record, walk
 
 ItemType: TypeAlias = Literal["ConfigurationUpdate", "StateUpdate", "Action"]
 
@@ -63,12 +62,9 @@ class AlarmLog:
         self, region: str, account: str, start: str, stop: str, *, reverse: bool
     ) -> AsyncIterator[tuple[str, HistoryItem]]:
         """The items of a range, with their keys."""
-        scan, shelf = self._node.store.records.scan, _shelf(region, account)
-        while page := await scan(shelf, start, stop, limit=_PAGE, reverse=reverse):
-            for record in page:
-                yield record.key, msgpack.decode(record.value, type=HistoryItem)
-            start, stop = (start, page[-1].key) if reverse else (page[-1].key + " ", stop)
-            await asyncio.sleep(0)
+        records, shelf = self._node.store.records, _shelf(region, account)
+        async for record in walk(records, shelf, start, stop, per_turn=_PAGE, reverse=reverse):
+            yield record.key, msgpack.decode(record.value, type=HistoryItem)
 
 
 def key_at(time: Millis) -> str:

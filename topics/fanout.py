@@ -14,7 +14,7 @@ from fanq.topics.letters import SENDER_ID, Renderer, unfit_for_queues
 from fanq.topics.plan import Plan
 from fanq.topics.publication import Publication
 from fanq.topics.routes import ID_STEM
-from fanq.topics.selection import Fanout
+from fanq.topics.selection import Selector
 from fanq.topics.topic import Topic
 
 _Content: TypeAlias = tuple[str, str, int, Attributes | None]
@@ -27,11 +27,11 @@ _LETTERS_PER_TURN = 100
 
 
 async def plan_publish(
-    topic: Topic, fanout: Fanout, renderer: Renderer, courier: Courier, in_turns: bool
+    topic: Topic, selector: Selector, renderer: Renderer, courier: Courier, in_turns: bool
 ) -> Plan:
     """`in_turns` lets others run while a wide topic's letters are made."""
     publication = renderer.publication
-    routes, misses = fanout.select(publication)
+    routes, misses = selector.select(publication)
     plan = Plan(topic, publication=publication, misses=misses)
     deliveries, direct = plan.deliveries, plan.direct
     stem, now, trace = publication.id[:ID_STEM], publication.published_at, publication.trace_header
@@ -67,7 +67,7 @@ async def plan_publish(
     if topic.fifo:
         plan.mark, plan.turn = _fifo_marks(topic, publication)
         if topic.archive:
-            plan.records.append(await archive.record(topic, publication, fanout.replays, courier))
+            plan.records.append(await archive.record(topic, publication, selector.replays, courier))
     return plan
 
 

@@ -15,7 +15,7 @@ from fanq.core.policy.editing import with_topic_grant
 from fanq.queues.queue import Queue
 from fanq.topics.directory import Directory
 from fanq.topics.envelope import Links
-from fanq.topics.selection import Fanout
+from fanq.topics.selection import Selector
 from fanq.topics.subscription import Subscription
 from fanq.topics.topic import Topic
 
@@ -93,24 +93,24 @@ class Routes:
         self._enforce_policies = enforce_policies
         self._queues = catalog.all(Queue)
         self._routes: dict[str, Route] = {}
-        self._fanouts: dict[str, Fanout] = {}
+        self._selectors: dict[str, Selector] = {}
         self._subscribers: defaultdict[str, set[str]] = defaultdict(set)
         """The ARNs of the subscriptions that deliver to a queue."""
         catalog.watch(Topic, self._topic_changed)
         catalog.watch(Subscription, self._subscription_changed)
         catalog.watch(Queue, self._queue_changed)
 
-    async def fanout(self, topic_arn: str) -> Fanout:
-        if fanout := self._fanouts.get(topic_arn):
-            return fanout
+    async def selector(self, topic_arn: str) -> Selector:
+        if selector := self._selectors.get(topic_arn):
+            return selector
         new = [each for each in self._active(topic_arn) if each.key not in self._routes]
         for count, subscription in enumerate(new, 1):
             self.route(subscription)
             if count % _ROUTES_PER_TURN == 0:
                 await asyncio.sleep(0)
-        if topic_arn not in self._fanouts:
-            self._fanouts[topic_arn] = Fanout([self.route(s) for s in self._active(topic_arn)])
-        return self._fanouts[topic_arn]
+        if topic_arn not in self._selectors:
+            self._selectors[topic_arn] = Selector([self.route(s) for s in self._active(topic_arn)])
+        return self._selectors[topic_arn]
 
     def route(self, subscription: Subscription) -> Route:
         """The route of a subscription as the catalog has it now."""
@@ -155,7 +155,7 @@ class Routes:
 
     def _topic_changed(self, old: Topic | None, new: Topic | None) -> None:
         if old and not new:
-            self._fanouts.pop(old.key, None)
+            self._selectors.pop(old.key, None)
 
     def _subscription_changed(self, old: Subscription | None, new: Subscription | None) -> None:
         if old:
@@ -176,7 +176,7 @@ class Routes:
 
     def _forget(self, subscription_arn: str) -> None:
         self._routes.pop(subscription_arn, None)
-        self._fanouts.pop(subscription_arn.rpartition(":")[0], None)
+        self._selectors.pop(subscription_arn.rpartition(":")[0], None)
 
 
 def grant(topic_arn: str, queue_arn: str) -> str:

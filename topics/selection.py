@@ -17,7 +17,7 @@ _REMEMBERED_SELECTIONS = 128
 _REMEMBERED_CHARACTERS = 256
 
 
-class Fanout:
+class Selector:
     """A topic's active routes, indexed by their filters."""
 
     def __init__(self, routes: list["Route"]) -> None:

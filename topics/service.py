@@ -11,6 +11,7 @@ from fanq.queues.queue import Queue
 from fanq.queues.service import Sqs
 from fanq.queues.store import Mark, Overtaken, Shipment
 from fanq.topics import envelope, errors, limits
+from fanq.topics.backlogs import Backlogs
 from fanq.topics.courier import Courier
 from fanq.topics.delivery_log import DeliveryLog
 from fanq.topics.directory import Directory
@@ -24,7 +25,6 @@ from fanq.topics.routes import Route, Routes
 from fanq.topics.shelf import Spawn
 from fanq.topics.subscription import Stamp, Subscription, save
 from fanq.topics.topic import Topic
-from fanq.topics.undelivered import Backlogs
 
 Source = tuple[Queue, int]
 """The queue and sequence of an entry that leaves in the same step."""
@@ -95,11 +95,11 @@ class Sns:
             current = topic
             if self.directory.topics.get(topic.key) is not topic:
                 current = self.directory.get(call, topic.key, "Publish")
-            fanout = await self.routes.fanout(topic.key)
+            selector = await self.routes.selector(topic.key)
             # A plan that takes turns could go out of date again and again.
             in_turns = self.catalog.version == version and not topic.fifo
             plans = [
-                await plan_publish(current, fanout, each, self.courier, in_turns)
+                await plan_publish(current, selector, each, self.courier, in_turns)
                 for each in renderers
             ]
             for plan, source in zip(plans, sources, strict=False):

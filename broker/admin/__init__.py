@@ -26,16 +26,14 @@ from fanq.broker.server import Server
 from fanq.broker.wire import aws_json
 from fanq.core.call import Call
 from fanq.core.caller import Caller
+from fanq.core.discovery import import_children
 from fanq.core.errors import ApiError
 
 H = TypeVar("H", bound=Callable[..., Awaitable[Any]])
 T = TypeVar("T")
-ServeStream: TypeAlias = Callable[[Node, Call, web.Request], Awaitable[web.StreamResponse]]
+
 
 SERVER = web.AppKey("server", Server)
-STREAMING_SERVICES: dict[str, tuple[ServeStream, Callable[[ApiError], web.Response]]] = {}
-"""By credential scope: how a service that reads its own bodies serves a request, and refuses."""
-
 _CALL = web.RequestKey("call", Call)
 _NOBODY = Caller("", "", "", signed=False)
 
@@ -49,6 +47,11 @@ class Routes(web.RouteTableDef):
         def post(self, path: str, **options: Any) -> Callable[[H], H]: ...
         def put(self, path: str, **options: Any) -> Callable[[H], H]: ...
         def delete(self, path: str, **options: Any) -> Callable[[H], H]: ...
+
+
+def every_route() -> list[web.RouteDef]:
+    modules = import_children(__name__)
+    return [route for module in modules for route in getattr(module, "routes", ())]
 
 
 def public(handler: H) -> H:

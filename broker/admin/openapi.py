@@ -11,8 +11,7 @@ from typing import Any, get_type_hints
 import msgspec
 from aiohttp import web
 
-from fanq.broker.admin import Routes, context, is_public
-from fanq.core.discovery import import_children
+from fanq.broker.admin import Routes, context, every_route, is_public
 
 routes = Routes()
 
@@ -40,18 +39,14 @@ async def openapi(request: web.Request) -> dict[str, Any]:
 
 @cache
 def describe() -> dict[str, Any]:
-    every_route = [
-        route
-        for module in import_children("fanq.broker.admin")
-        for route in getattr(module, "routes", ())
-    ]
-    hints = [hint for route in every_route for hint in _json_types(route).values()]
+    described = every_route()
+    hints = [hint for route in described for hint in _json_types(route).values()]
     references, components = msgspec.json.schema_components(
         [Refusal, *hints], ref_template="#/components/schemas/{name}"
     )
     refusal, remaining = references[0], iter(references[1:])
     paths: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-    for route in every_route:
+    for route in described:
         schemas = dict(zip(_json_types(route), remaining, strict=False))
         operation = _operation(route, schemas, components)
         operation["responses"]["default"] = {"description": "A refusal.", **_json(refusal)}

@@ -15,24 +15,22 @@ from aiohttp.http import HttpProcessingError
 
 from fanq.broker import admin
 from fanq.broker.dispatch import internal_failure
-from fanq.broker.http.connection import Connection, ProtocolFactory, one_line
+from fanq.broker.http.connection import Connection, ProtocolFactory
 from fanq.broker.http.continuing import invite_body
-from fanq.broker.http.messages import Client, Request, Response
+from fanq.broker.http.messages import Client, Request, Response, one_line
 from fanq.broker.server import Server
+from fanq.broker.services.s3 import rest as s3_rest
 from fanq.broker.wire import limits
 from fanq.broker.wire.routing import credential_scope
-from fanq.core.discovery import import_children
 from fanq.core.errors import ApiError
 
 log = structlog.get_logger()
 
 Handler: TypeAlias = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
-_ROUTES = [
-    route
-    for module in import_children("fanq.broker.admin")
-    for route in getattr(module, "routes", ())
-]
+STREAMING_SERVICES = {"s3": (s3_rest.serve, s3_rest.refuse)}
+"""By credential scope: how a service that reads its own bodies serves a request, and refuses."""
+_ROUTES = admin.every_route()  # now, since this module is imported off the event loop
 _READS = ("GET", "HEAD")
 _DRAIN_SECONDS = 10
 _PREFIX = web.AppKey("prefix", web.AbstractResource)
@@ -72,7 +70,7 @@ async def protocol_factory(server: Server) -> ProtocolFactory:
 async def _expect(web_request: web.Request) -> None:
     """A streaming service invites the body itself, so that a refused upload is never sent."""
     head = _request(web_request, _client(web_request))
-    if credential_scope(head) not in admin.STREAMING_SERVICES:
+    if credential_scope(head) not in STREAMING_SERVICES:
         await invite_body(web_request)
 
 
@@ -86,7 +84,7 @@ async def _serve_aws(web_request: web.Request) -> web.StreamResponse:
         with _answering(web_request):
             raise web.HTTPFound(f"{client.prefix}/_fanq/")
     try:
-        if (service := credential_scope(head)) in admin.STREAMING_SERVICES:
+        if (service := credential_scope(head)) in STREAMING_SERVICES:
             return await _serve_stream(web_request, service, head, client)
         _, head.body = await _with_body(web_request)
     except ApiError as error:
@@ -105,7 +103,7 @@ async def _serve_stream(
     web_request: web.Request, service: str, head: Request, client: Client
 ) -> web.StreamResponse:
     server = admin.server_of(web_request)
-    serve, refuse = admin.STREAMING_SERVICES[service]
+    serve, refuse = STREAMING_SERVICES[service]
     head.streamed = True
     with _answering(web_request, streaming=True):
         try:

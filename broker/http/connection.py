@@ -4,13 +4,11 @@ import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from email.utils import formatdate
-from http import HTTPStatus
 from typing import Any, TypeAlias, cast
 
 import structlog
 
-from fanq.broker.http.messages import Client, Request, Response
+from fanq.broker.http.messages import Client, Request, Response, as_bytes
 from fanq.broker.wire import limits, query
 from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
@@ -264,22 +262,3 @@ class Connection(asyncio.Protocol):
         self._buffer.clear()
         self._connections.unanswered_bytes -= self._held
         self._held = 0
-
-
-def as_bytes(response: Response, *, close: bool) -> bytes:
-    lines = [
-        f"HTTP/1.1 {response.status} {HTTPStatus(response.status).phrase}",
-        f"x-amzn-RequestId: {response.request_id}",
-        f"Content-Type: {response.content_type}",
-        f"Date: {formatdate(usegmt=True)}",  # by which SDKs correct a skewed clock
-        *(f"{name}: {one_line(value)}" for name, value in response.headers),
-    ]
-    if response.status != HTTPStatus.NO_CONTENT:
-        lines.append(f"Content-Length: {len(response.body)}")
-    if close:
-        lines.append("Connection: close")
-    return "\r\n".join([*lines, "", ""]).encode() + response.body
-
-
-def one_line(value: str) -> str:
-    return value if value.isprintable() else "".join(filter(str.isprintable, value))

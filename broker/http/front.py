@@ -10,8 +10,8 @@ from collections.abc import Generator
 from types import coroutine
 from typing import Any, TypeAlias, cast
 
-from fanq.broker.http.connection import Connection, Connections, as_bytes
-from fanq.broker.http.messages import Request, Response
+from fanq.broker.http.connection import Connection, Connections
+from fanq.broker.http.messages import Request, Response, as_bytes
 from fanq.broker.http.plain_requests import NotPlain, PlainRequests, health_check
 from fanq.broker.wire.limits import MAX_PIPELINED_BYTES, SMALL_REQUEST_BYTES
 from fanq.core.ids import new_uuid

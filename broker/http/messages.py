@@ -3,6 +3,8 @@
 from asyncio import BaseTransport
 from collections.abc import Iterable
 from dataclasses import dataclass
+from email.utils import formatdate
+from http import HTTPStatus
 from typing import Self
 
 from msgspec import Struct
@@ -96,3 +98,22 @@ class Client(Peer):
 
     def is_connected(self) -> bool:
         return self.transport is not None and not self.transport.is_closing()
+
+
+def as_bytes(response: Response, *, close: bool) -> bytes:
+    lines = [
+        f"HTTP/1.1 {response.status} {HTTPStatus(response.status).phrase}",
+        f"x-amzn-RequestId: {response.request_id}",
+        f"Content-Type: {response.content_type}",
+        f"Date: {formatdate(usegmt=True)}",  # by which SDKs correct a skewed clock
+        *(f"{name}: {one_line(value)}" for name, value in response.headers),
+    ]
+    if response.status != HTTPStatus.NO_CONTENT:
+        lines.append(f"Content-Length: {len(response.body)}")
+    if close:
+        lines.append("Connection: close")
+    return "\r\n".join([*lines, "", ""]).encode() + response.body
+
+
+def one_line(value: str) -> str:
+    return value if value.isprintable() else "".join(filter(str.isprintable, value))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from fanq.broker.http.connection import one_line
+from fanq.broker.http.messages import one_line
 from fanq.broker.node import Node
 from fanq.broker.services.s3 import (
     body,

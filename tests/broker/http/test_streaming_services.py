@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from fanq.broker import admin
+from fanq.broker.http.application import STREAMING_SERVICES
 from fanq.broker.wire.limits import MAX_BODY_BYTES
 from fanq.core.errors import ApiError
 from tests.broker.http.raw import claim, http
@@ -22,7 +22,7 @@ def sizes(monkeypatch):
     def refuse(error):
         return web.json_response(error.code, status=error.status)
 
-    monkeypatch.setitem(admin.STREAMING_SERVICES, "sizes", (serve, refuse))
+    monkeypatch.setitem(STREAMING_SERVICES, "sizes", (serve, refuse))
 
 
 async def test_it_gets_the_caller_and_a_body_of_any_size(served):

@@ -4,10 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from fanq.broker.setting_types import Account, FilePath
+from fanq.broker.setting_types import DURATION, Account, FilePath, JsonText
 from fanq.core.arn import DEFAULT_ACCOUNT
-
-PolicyText = Annotated[str, Meta(extra={"reader": "json"})]
 
 
 class AccessKeySettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -26,7 +24,7 @@ class PrincipalSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields
     name: str | None = None
     """None takes the key under which it is declared."""
     account: Account = DEFAULT_ACCOUNT
-    policies: dict[str, PolicyText] = {}
+    policies: dict[str, JsonText] = {}
     tags: dict[str, str] = {}
     """Policies read them as aws:PrincipalTag/<key>."""
 
@@ -36,5 +34,5 @@ class UserSettings(PrincipalSettings, frozen=True, kw_only=True):
 
 
 class RoleSettings(PrincipalSettings, frozen=True, kw_only=True):
-    trust_policy: PolicyText
-    max_session: Annotated[int, Meta(ge=3600, le=43_200, extra={"reader": "seconds"})] = 3600
+    trust_policy: JsonText
+    max_session: Annotated[int, Meta(ge=3600, le=43_200), DURATION] = 3600

@@ -4,14 +4,21 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from fanq.broker.setting_types import Account, FilePath, Region, Url
+from fanq.broker.setting_types import (
+    DURATION,
+    Account,
+    FilePath,
+    JsonText,
+    Region,
+    Url,
+)
 from fanq.core.arn import DEFAULT_ACCOUNT
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z", examples=["send-invoice"])]
 Handler = Annotated[str, Meta(pattern=r"^[\w.]+:\w+\Z", examples=["module:function"])]
 VariableName = Annotated[str, Meta(pattern=r"^[^=\x00]+\Z", examples=["LOG_LEVEL"])]
 VariableValue = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
-Seconds = Annotated[int, Meta(ge=1, le=900, extra={"reader": "seconds"})]
+Timeout = Annotated[int, Meta(ge=1, le=900), DURATION]
 
 
 class Declared(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -20,7 +27,7 @@ class Declared(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """None is the broker's region."""
     headers: dict[str, str] = {}
     """Sent with each HTTP request, such as a token by which the receiver knows the broker."""
-    timeout: Seconds | None = None
+    timeout: Timeout | None = None
 
 
 class FunctionSettings(Declared, frozen=True, kw_only=True):
@@ -32,7 +39,7 @@ class FunctionSettings(Declared, frozen=True, kw_only=True):
     environment: dict[VariableName, VariableValue] = {}
     concurrency: Annotated[int, Meta(ge=1, le=1000)] | None = None
     """Invocations at once on each node."""
-    policy: Annotated[str, Meta(extra={"reader": "json"})] | None = None
+    policy: JsonText | None = None
     """A resource policy. Without one, the topics of the function's account may invoke it."""
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Kinds of text that settings and declarations share. A refusal shows the first example."""
+"""Kinds of value that settings and declarations share. A refusal shows the first example."""
 
 from typing import Annotated, TypeAlias
 
@@ -11,3 +11,14 @@ Url: TypeAlias = Annotated[
 ]
 FilePath: TypeAlias = Annotated[str, Meta(extra={"reader": "path"})]
 """In a config file, relative to that file."""
+JsonText: TypeAlias = Annotated[str, Meta(extra={"reader": "json"})]
+"""A policy or a filter, written as a table or as JSON in a string."""
+Count: TypeAlias = Annotated[int, Meta(ge=1)]
+
+DURATION = Meta(extra={"reader": "seconds"})
+"""Marks seconds that may be written as `30`, `"30s"`, `"4d"`, `"1h30m"` or `"2 minutes"`."""
+Seconds: TypeAlias = Annotated[int, DURATION]
+
+
+def about(description: str) -> Meta:
+    return Meta(description=description)

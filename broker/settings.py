@@ -6,15 +6,7 @@ from msgspec import Meta, Struct
 
 from fanq.broker.access_settings import RoleSettings, UserSettings
 from fanq.broker.function_settings import ApiDestinationSettings, FunctionSettings, Name
-from fanq.broker.setting_types import FilePath, Region, Url
-
-Count = Annotated[int, Meta(ge=1)]
-
-_DURATION = Meta(extra={"reader": "seconds"})
-
-
-def about(description: str) -> Meta:
-    return Meta(description=description)
+from fanq.broker.setting_types import DURATION, Count, FilePath, Region, Url, about
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -73,7 +65,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     cooldown: Annotated[
         int,
         Meta(ge=0),
-        _DURATION,
+        DURATION,
         about("Seconds between purges, and before a queue's name is reused."),
     ] = 60
     max_in_flight: Annotated[Count, about("Messages in flight per queue.")] = 120_000
@@ -85,7 +77,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_fifo_topics: Annotated[Count, about("FIFO topics per account and region.")] = 1000
     max_fifo_subscriptions: Annotated[Count, about("Subscriptions per FIFO topic.")] = 100
     webhook_timeout: Annotated[
-        float, Meta(gt=0, le=900), _DURATION, about("Seconds that a webhook may take to answer.")
+        float, Meta(gt=0, le=900), DURATION, about("Seconds that a webhook may take to answer.")
     ] = 15
     max_undelivered_bytes: Annotated[
         Count, about("Bytes kept for each subscription that cannot be reached.")

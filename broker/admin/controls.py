@@ -17,8 +17,7 @@ from fanq.broker.services.controls.reset import reset
 from fanq.broker.services.controls.seen import Seen
 from fanq.broker.services.controls.wiring import WireRequest, Wiring, wire
 from fanq.broker.services.functions import Functions
-from fanq.broker.setting_types import Url
-from fanq.broker.settings import about
+from fanq.broker.setting_types import Url, about
 from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.call import Call
 from fanq.core.caller import Caller

@@ -1,18 +1,12 @@
-"""Types for values that people write in more than one way."""
+"""Reads the values that people write in more than one way, as `setting_types` marks them."""
 
 import json
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, to_builtins
-
-Seconds = Annotated[int, Meta(extra={"reader": "seconds"})]
-"""Written as `30`, `"30s"`, `"4d"`, `"1h30m"` or `"2 minutes"`."""
-
-JsonText = Annotated[str, Meta(extra={"reader": "json"})]
-"""A policy or a filter, written as a table or as JSON in a string."""
+from msgspec import to_builtins
 
 _UNITS = {
     name: Decimal(seconds)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fanq.broker.config.decoding import Place, decode
-from fanq.broker.config.values import JsonText, Seconds
+from fanq.broker.setting_types import JsonText, Seconds
 from fanq.core.arn import DEFAULT_ACCOUNT, Arn
 
 

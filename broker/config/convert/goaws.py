@@ -9,7 +9,7 @@ from fanq.broker.config.convert.conversion import (
     take_attributes,
 )
 from fanq.broker.config.decoding import suggestion
-from fanq.broker.config.values import JsonText
+from fanq.broker.setting_types import JsonText
 
 
 class _Loader(yaml.SafeLoader):

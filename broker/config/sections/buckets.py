@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from fanq.broker.config.decoding import Place
 from fanq.broker.config.setup import Declaration, Refused, Setup
-from fanq.broker.config.values import Seconds
 from fanq.broker.services.s3.buckets import Bucket, check_owner, new_bucket
+from fanq.broker.setting_types import Seconds
 from fanq.core.clock import DAY, SECOND
 from fanq.core.errors import ApiError
 

@@ -7,8 +7,8 @@ from msgspec import Meta
 
 from fanq.broker.config.decoding import Place
 from fanq.broker.config.setup import Declaration, Refused, Setup
-from fanq.broker.config.values import JsonText, Seconds
 from fanq.broker.services.kms.keyring import Keyring
+from fanq.broker.setting_types import JsonText, Seconds
 from fanq.core.arn import Arn
 from fanq.core.clock import DAY, SECOND
 

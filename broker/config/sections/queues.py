@@ -10,7 +10,7 @@ from msgspec import Struct
 from fanq.broker.config.decoding import Place
 from fanq.broker.config.sections.subscriptions import grants, with_grants
 from fanq.broker.config.setup import AttributeKeys, Declaration, Refused, Setup, fifo_attribute
-from fanq.broker.config.values import JsonText, Seconds
+from fanq.broker.setting_types import JsonText, Seconds
 from fanq.core.arn import Arn
 from fanq.core.clock import SECOND
 from fanq.queues import attributes as queue_attributes

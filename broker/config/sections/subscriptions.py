@@ -9,7 +9,7 @@ from msgspec import Struct
 from fanq.broker.config.decoding import Place
 from fanq.broker.config.sections.triggers import declared_function
 from fanq.broker.config.setup import AttributeKeys, Setup
-from fanq.broker.config.values import JsonText
+from fanq.broker.setting_types import JsonText
 from fanq.core.arn import Arn
 from fanq.core.policy import PolicyError
 from fanq.core.policy.editing import with_topic_grant

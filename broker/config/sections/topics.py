@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from fanq.broker.config.decoding import Place
 from fanq.broker.config.setup import AttributeKeys, Declaration, Setup, fifo_attribute
-from fanq.broker.config.values import JsonText, Seconds
+from fanq.broker.setting_types import JsonText, Seconds
 from fanq.core.arn import Arn
 from fanq.core.clock import DAY, SECOND
 from fanq.topics import topic_attributes

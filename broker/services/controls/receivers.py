@@ -14,7 +14,7 @@ from fanq.broker.node import Node
 from fanq.broker.services.controls import loopback
 from fanq.broker.services.controls.seen import Seen
 from fanq.broker.services.controls.wiring import Subscribing, subscribe
-from fanq.broker.settings import about
+from fanq.broker.setting_types import about
 from fanq.core.arn import Arn
 from fanq.core.call import Call
 from fanq.core.clock import Millis

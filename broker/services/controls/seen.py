@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from fanq.broker.settings import about
+from fanq.broker.setting_types import about
 from fanq.core.attributes import Attributes
 from fanq.core.errors import ApiError
 from fanq.core.patterns import Document, PatternError, parse_event_pattern

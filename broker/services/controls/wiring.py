@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from fanq.broker.config import Config
 from fanq.broker.node import Node
-from fanq.broker.settings import about
+from fanq.broker.setting_types import about
 from fanq.core.arn import Arn
 from fanq.core.call import Call
 from fanq.core.errors import ApiError, SetupError

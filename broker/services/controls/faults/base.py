@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from fanq.broker.dispatch import Dispatcher, Proceed
 from fanq.broker.node import Node
-from fanq.broker.settings import about
+from fanq.broker.setting_types import about
 from fanq.core.api import Action, Api
 from fanq.core.call import Call
 from fanq.core.errors import ApiError

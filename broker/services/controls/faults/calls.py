@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from fanq.broker.services.controls.faults.base import Attempt, Fault, Injection
-from fanq.broker.settings import about
+from fanq.broker.setting_types import about
 from fanq.core.api import Action, Api
 from fanq.core.errors import ApiError
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fanq.broker.services.controls.faults.base import Attempt, Fault, Injection
 from fanq.broker.services.controls.faults.calls import throttled
-from fanq.broker.settings import Count, about
+from fanq.broker.setting_types import Count, about
 from fanq.core.api import Action, Api
 from fanq.core.clock import SECOND
 

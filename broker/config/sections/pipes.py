@@ -8,7 +8,7 @@ from fanq.broker.auth import principal
 from fanq.broker.config.decoding import Place, suggestion
 from fanq.broker.config.sections.triggers import Window, declared_function
 from fanq.broker.config.setup import Declaration, Refused, Setup
-from fanq.broker.services.consumers.definition import BatchSize
+from fanq.broker.services.consumers.api import BatchSize
 from fanq.broker.services.pipes import Pipe
 from fanq.broker.setting_types import JsonText
 from fanq.core.arn import Arn

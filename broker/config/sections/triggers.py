@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from fanq.broker.config.decoding import Place, suggestion
 from fanq.broker.config.setup import Refused, Setup
-from fanq.broker.services.consumers.definition import BatchSize
+from fanq.broker.services.consumers.api import BatchSize
 from fanq.broker.services.functions import Functions, Trigger
 from fanq.broker.setting_types import JsonText, Seconds
 from fanq.core.arn import Arn

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from fanq.broker.node import Node
+from fanq.broker.services.consumers.api import MAX_TAGS
 from fanq.broker.services.consumers.consumer import Consumer
-from fanq.broker.services.consumers.definition import MAX_TAGS, D, Definition
+from fanq.broker.services.consumers.definition import D, Definition
 from fanq.core.call import Call
 from fanq.core.catalog import Edit
 from fanq.core.errors import ApiError

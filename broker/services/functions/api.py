@@ -1,6 +1,6 @@
 """The Lambda API, as far as triggers need it, and its errors."""
 
-from fanq.broker.services.consumers.definition import worded
+from fanq.broker.services.consumers.api import as_unsupported
 from fanq.core.api import Api
 from fanq.core.errors import ApiError
 
@@ -18,5 +18,5 @@ LAMBDA = Api(
     version="2015-03-31",
     protocols=("rest-json",),
     missing_parameter=lambda name: invalid(f"{name} is required."),
-    invalid_parameter=lambda message: invalid(worded(message)),
+    invalid_parameter=lambda message: invalid(as_unsupported(message)),
 )

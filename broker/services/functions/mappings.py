@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from fanq.broker.services.consumers.definition import authorise
+from fanq.broker.services.consumers.api import authorise
 from fanq.broker.services.consumers.rules import Rules, save_change
 from fanq.broker.services.consumers.supervisor import Supervisor
 from fanq.broker.services.functions import shapes

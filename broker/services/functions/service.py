@@ -6,8 +6,8 @@ import os
 from fanq.broker.function_settings import FunctionSettings
 from fanq.broker.node import Node
 from fanq.broker.outbound import Outbound
+from fanq.broker.services.consumers.api import authorise
 from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES
-from fanq.broker.services.consumers.definition import authorise
 from fanq.broker.services.consumers.supervisor import Supervisor
 from fanq.broker.services.functions.api import not_found
 from fanq.broker.services.functions.endpoints import function_result, send_event

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from fanq.broker.services.consumers.definition import (
+from fanq.broker.services.consumers.api import (
     BatchSize,
     FilterCriteria,
     Options,

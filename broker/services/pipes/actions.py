@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fanq.broker.auth import role_for_service
 from fanq.broker.node import Node
-from fanq.broker.services.consumers.definition import authorise
+from fanq.broker.services.consumers.api import authorise
 from fanq.broker.services.consumers.rules import Rules, save_change
 from fanq.broker.services.consumers.supervisor import Supervisor
 from fanq.broker.services.pipes import shapes

@@ -1,6 +1,6 @@
 """The EventBridge Pipes API, and its errors."""
 
-from fanq.broker.services.consumers.definition import worded
+from fanq.broker.services.consumers.api import as_unsupported
 from fanq.core.api import Api
 from fanq.core.errors import ApiError
 
@@ -14,5 +14,5 @@ PIPES = Api(
     version="2015-10-07",
     protocols=("rest-json",),
     missing_parameter=lambda name: invalid(f"{name} is required."),
-    invalid_parameter=lambda message: invalid(worded(message)),
+    invalid_parameter=lambda message: invalid(as_unsupported(message)),
 )

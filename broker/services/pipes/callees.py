@@ -5,9 +5,9 @@ from urllib.parse import quote, urlencode, urlsplit
 from fanq.broker.function_settings import ApiDestinationSettings
 from fanq.broker.node import Node
 from fanq.broker.outbound import Outbound
+from fanq.broker.services.consumers.api import authorise
 from fanq.broker.services.consumers.batch import Batch
 from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES, DeliveryError
-from fanq.broker.services.consumers.definition import authorise
 from fanq.broker.services.consumers.events import Event
 from fanq.broker.services.functions import Functions, InvocationError
 from fanq.broker.services.functions.endpoints import send_event

@@ -4,7 +4,8 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta
 
-from fanq.broker.services.consumers.definition import Definition, Options
+from fanq.broker.services.consumers.api import Options
+from fanq.broker.services.consumers.definition import Definition
 from fanq.core.clock import Millis
 
 HeaderName: TypeAlias = Annotated[str, Meta(pattern=r"^[!#$%&'*+.^_`|~0-9A-Za-z-]{1,512}\Z")]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
-from fanq.broker.services.consumers.definition import (
+from fanq.broker.services.consumers.api import (
     BatchSize,
     FilterCriteria,
     Options,

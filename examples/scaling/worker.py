@@ -19,5 +19,6 @@ while not stopping.is_set():
     # A stop waits for the poll, so keep it well under `--grace`.
     received = sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10, WaitTimeSeconds=1)
     for message in received.get("Messages", []):
-        print(f"worker {os.environ['WORKER_NUMBER']} did {message['Body']}", flush=True)
+        # One write for the line and its ending, since all the workers share the output.
+        print(f"worker {os.environ['WORKER_NUMBER']} did {message['Body']}\n", end="", flush=True)
         sqs.delete_message(QueueUrl=queue, ReceiptHandle=message["ReceiptHandle"])

@@ -189,13 +189,14 @@ async def test_a_parked_poll_costs_under_10_kb_and_no_task(start_server):
     await served.sqs("CreateQueue", QueueName="q")
     await served.park()
     tasks = len(asyncio.all_tasks())
-    tracemalloc.start()
+    tracemalloc.start(12)
     for _ in range(50):
         await served.park({"User-Agent": "x" * 300, "Authorization": None})
     gc.collect()
-    with_the_clients_ends = tracemalloc.get_traced_memory()[0]
+    not_the_clients = tracemalloc.Filter(False, __file__, all_frames=True)
+    held = tracemalloc.take_snapshot().filter_traces([not_the_clients]).traces
     tracemalloc.stop()
-    assert with_the_clients_ends / 50 < 10_000
+    assert 1000 < sum(block.size for block in held) / 50 < 10_000
     assert len(asyncio.all_tasks()) == tasks
 
 

@@ -69,7 +69,7 @@ async def test_a_string_for_an_integer_is_a_serialization_error(served):
         b'{"DelaySeconds": 1e999}',
         b'{"DelaySeconds": ' + b"9" * 5000 + b"}",
         b'{"MessageAttributes": {"a": {"BinaryValue": "*"}}}',
-        b'{"Odd": ' + b"[" * 9000 + b"]" * 9000 + b"}",
+        b'{"MessageBody": ' + b"[" * 9000 + b"]" * 9000 + b"}",
     ],
     ids=lambda body: repr(body[:40]),
 )

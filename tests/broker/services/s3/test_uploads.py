@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 import pytest
 from botocore.config import Config
 
-from fanq.broker.auth.sigv4 import Claim, signing_key
+from fanq.broker.auth.sigv4 import Claim
 from fanq.broker.services.s3.framing import Frames, Signatures
+from fanq.broker.signatures import signing_key
 from fanq.core.errors import ApiError
 from tests.broker.auth.support import client_of, send, signed_headers, statement, users
 from tests.broker.http.raw import http

@@ -6,7 +6,8 @@ import { parsed } from "../base/json.js";
 import { go } from "../base/router.js";
 import { html } from "../base/view.js";
 import { FormDialog } from "../ui/dialogs.js";
-import { Check, Field, useForm } from "../ui/fields.js";
+import { Field, useForm } from "../ui/fields.js";
+import { named, Naming, UNNAMED } from "../ui/naming.js";
 import { Pairs, tagsOf } from "../ui/pairs.js";
 import { changesOf, Editor, Settings, valuesOf } from "../ui/settings.js";
 
@@ -167,9 +168,8 @@ function DeadLetterChoice({ setting, value, onChange }) {
 
 export function CreateQueue() {
   const defaults = valuesOf(SETTINGS);
-  const [values, bind] = useForm({ ...defaults, name: "", fifo: false, tags: [] });
-  const fifo = values.fifo || values.name.endsWith(".fifo");
-  const name = fifo ? values.name.replace(/(\.fifo)?$/, ".fifo") : values.name;
+  const [values, bind] = useForm({ ...defaults, ...UNNAMED, tags: [] });
+  const { name, fifo } = named(values);
   const settings = useSettings(fifo);
   async function create() {
     const Attributes = {
@@ -181,20 +181,7 @@ export function CreateQueue() {
   }
   return html`
     <${FormDialog} title="Create queue" verb="Create" wide action=${create}>
-      <div class="fields">
-        <${Field}
-          label="Name"
-          required
-          ...${bind("name")}
-          help="Up to 80 letters, digits, - and _."
-        />
-        <${Check}
-          label="FIFO"
-          ...${bind("fifo")}
-          value=${fifo}
-          help="Keeps order and drops duplicates. The name ends in .fifo."
-        />
-      </div>
+      <${Naming} bind=${bind} fifo=${fifo} longest="80" />
       <${Settings} settings=${settings} bind=${bind} />
       <${Pairs} noun="Tag" ...${bind("tags")} />
     <//>

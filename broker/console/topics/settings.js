@@ -4,7 +4,8 @@ import { sns } from "../api/client.js";
 import { go } from "../base/router.js";
 import { html } from "../base/view.js";
 import { FormDialog } from "../ui/dialogs.js";
-import { Check, Field, useForm } from "../ui/fields.js";
+import { useForm } from "../ui/fields.js";
+import { named, Naming, UNNAMED } from "../ui/naming.js";
 import { changesOf, Editor, Settings, valuesOf } from "../ui/settings.js";
 
 const FIFO_SETTINGS = [
@@ -87,30 +88,18 @@ const SETTINGS = [
 
 export function CreateTopic() {
   const defaults = valuesOf(FIFO_SETTINGS);
-  const [values, bind] = useForm({ ...defaults, name: "", fifo: false });
-  const fifo = values.fifo || values.name.endsWith(".fifo");
+  const [values, bind] = useForm({ ...defaults, ...UNNAMED });
+  const { name, fifo } = named(values);
   async function create() {
-    const Name = fifo ? values.name.replace(/(\.fifo)?$/, ".fifo") : values.name;
     const Attributes = fifo
       ? { FifoTopic: "true", ...changesOf(FIFO_SETTINGS, defaults, values) }
       : {};
-    await sns("CreateTopic", { Name, Attributes });
-    go("topics", Name);
+    await sns("CreateTopic", { Name: name, Attributes });
+    go("topics", name);
   }
   return html`
     <${FormDialog} title="Create topic" verb="Create" action=${create}>
-      <${Field}
-        label="Name"
-        required
-        ...${bind("name")}
-        help="Up to 256 letters, digits, - and _."
-      />
-      <${Check}
-        label="FIFO"
-        ...${bind("fifo")}
-        value=${fifo}
-        help="Keeps order and drops duplicates. The name ends in .fifo."
-      />
+      <${Naming} bind=${bind} fifo=${fifo} longest="256" />
       ${fifo && html`<${Settings} settings=${FIFO_SETTINGS} bind=${bind} />`}
     <//>
   `;

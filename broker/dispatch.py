@@ -93,7 +93,7 @@ class Dispatcher:
                 result = await action.handler(self._services[api], call, operation.read(source))
             else:
                 parameters = operation.read(source)
-                result = await self._start_task(operation, call, parameters)
+                result = await self._run_in_task(operation, call, parameters)
                 if not action.inline:
                     count_other_call(self.node, operation, call, parameters, result)
             return operation.write(result, new_uuid())
@@ -143,7 +143,7 @@ class Dispatcher:
         self._timings.refusals[operation.api.name, operation.action.name, error.code] += 1
         return _refuse(operation.refuse, error)
 
-    def _start_task(self, operation: Operation, call: Call, request: Any) -> Awaitable[Any]:
+    async def _run_in_task(self, operation: Operation, call: Call, request: Any) -> Any:
         api, action = operation.api, operation.action
         proceed: Proceed = partial(action.handler, self._services[api], call, request)
         for interceptor in reversed(self.interceptors):
@@ -152,7 +152,9 @@ class Dispatcher:
         self._running.add(task)
         task.add_done_callback(self._finished)
         # Only an inline action, such as a long poll, ends when its client goes.
-        return task if action.inline else asyncio.shield(task)
+        if not action.inline:
+            await asyncio.wait([task])  # from Python 3.14, `shield` would log a late refusal
+        return await task
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)

@@ -265,3 +265,23 @@ async def test_a_gone_clients_poll_takes_no_message_from_a_mounted_broker(mounte
 async def test_a_signature_covers_the_prefix_of_a_mounted_broker(mounted):
     _, _, line, _ = mounted
     assert (await line.ask(signed("sqs", "/aws/", b"Action=ListQueues", FORM))).status == 200
+
+
+async def test_a_refusal_that_comes_after_its_client_has_gone_is_not_logged(served):
+    complaints, begun, gone = [], asyncio.Event(), asyncio.Event()
+    asyncio.get_running_loop().set_exception_handler(lambda _, what: complaints.append(what))
+
+    async def hold(api, action, call, request, proceed):
+        begun.set()
+        await gone.wait()
+        return await proceed()
+
+    served.server.dispatcher.interceptors.append(hold)
+    line = await served.connect()
+    line.send(sqs_json("PurgeQueue", {"QueueUrl": "absent"}))
+    await begun.wait()
+    line.close()
+    await until(lambda: not served.server.connections.open)
+    gone.set()
+    await served.server.dispatcher.finish(5)
+    assert complaints == []

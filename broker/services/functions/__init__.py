@@ -2,13 +2,15 @@
 
 from fanq.broker.node import Node
 from fanq.broker.services.consumers.supervisor import supervise
-from fanq.broker.services.functions import invoke, mappings  # noqa: F401
 from fanq.broker.services.functions.api import LAMBDA
 from fanq.broker.services.functions.invocation import InvocationError
 from fanq.broker.services.functions.service import Functions
 from fanq.broker.services.functions.trigger import Trigger, TriggerConsumer
+from fanq.core.discovery import import_children
 
 __all__ = ["Functions", "InvocationError", "Trigger"]
+
+import_children(f"{__name__}.actions")
 
 
 def install(node: Node) -> None:

@@ -5,13 +5,11 @@ import json
 from contextlib import closing
 from urllib.parse import urlsplit
 
-import pytest
 from botocore import UNSIGNED
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import Credentials
-from botocore.exceptions import ClientError
 
 HOME, AWAY = "000000000000", "111111111111"
 ADMINISTRATOR = {"access_key_id": "admin", "secret_access_key": "secret of admin"}
@@ -41,12 +39,6 @@ def client_of(broker, name, service, **options):
         return broker.client(service, config=Config(signature_version=UNSIGNED), **options)
     keys = {"aws_access_key_id": name, "aws_secret_access_key": f"secret of {name}"}
     return broker.client(service, **keys | options)
-
-
-def refused(action, **parameters):
-    with pytest.raises(ClientError) as caught:
-        action(**parameters)
-    return caught.value.response["Error"]
 
 
 def signed_headers(name, service, method, url, headers=None, body=b""):

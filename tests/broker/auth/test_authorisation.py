@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.broker.auth.support import AWAY, HOME, client_of, policy, refused, statement, users
+from tests.broker.auth.support import AWAY, HOME, client_of, policy, statement, users
+from tests.support.refusals import refusal
 
 ORDERS = f"arn:aws:sqs:us-east-1:{HOME}:orders"
 SUBSCRIBES_TO_QUEUES = statement(
@@ -32,7 +33,7 @@ def orders(sqs):
 def test_a_user_does_what_its_policy_allows_batches_included(broker, sqs, orders):
     sender = client_of(broker, "sender", "sqs")
     sender.send_message_batch(**orders, Entries=[{"Id": "1", "MessageBody": "hello"}])
-    error = refused(sender.receive_message, **orders)
+    error = refusal(sender.receive_message, **orders)
     assert error["Code"] == "AccessDenied"
     assert "no identity-based policy allows the sqs:ReceiveMessage action" in error["Message"]
     [message] = sqs.receive_message(**orders, AttributeNames=["SenderId"])["Messages"]
@@ -43,19 +44,19 @@ def test_a_user_does_what_its_policy_allows_batches_included(broker, sqs, orders
 def test_a_variable_gives_each_user_its_own_queues(broker):
     owner = client_of(broker, "owner", "sqs")
     owner.create_queue(QueueName="owner-jobs")
-    assert refused(owner.create_queue, QueueName="sender-jobs")["Code"] == "AccessDenied"
+    assert refusal(owner.create_queue, QueueName="sender-jobs")["Code"] == "AccessDenied"
 
 
 def test_a_grant_to_another_account_needs_its_policy_too_and_ends_at_once(broker, sqs, orders):
     partner, visitor = (client_of(broker, name, "sqs") for name in ("partner", "visitor"))
     message = orders | {"MessageBody": "hello"}
-    assert refused(partner.send_message, **message)["Code"] == "AccessDenied"
+    assert refusal(partner.send_message, **message)["Code"] == "AccessDenied"
     sqs.add_permission(**orders, Label="in", AWSAccountIds=[AWAY], Actions=["*"])
     partner.send_message(**message)
-    assert refused(visitor.send_message, **message)["Code"] == "AccessDenied"
-    assert refused(partner.delete_queue, **orders)["Code"] == "AccessDenied"
+    assert refusal(visitor.send_message, **message)["Code"] == "AccessDenied"
+    assert refusal(partner.delete_queue, **orders)["Code"] == "AccessDenied"
     sqs.remove_permission(**orders, Label="in")
-    assert refused(partner.send_message, **message)["Code"] == "AccessDenied"
+    assert refusal(partner.send_message, **message)["Code"] == "AccessDenied"
 
 
 def test_an_anonymous_caller_gets_what_is_opened_to_everyone(broker, sqs, orders):
@@ -64,14 +65,14 @@ def test_an_anonymous_caller_gets_what_is_opened_to_everyone(broker, sqs, orders
     opened = statement("sqs:SendMessage", ORDERS, Principal="*", Condition=local)
     sqs.set_queue_attributes(**orders, Attributes={"Policy": policy(opened)})
     anonymous.send_message(**orders, MessageBody="hello")
-    assert refused(anonymous.receive_message, **orders)["Code"] == "AccessDenied"
+    assert refusal(anonymous.receive_message, **orders)["Code"] == "AccessDenied"
 
 
 def test_a_deny_binds_the_administrator_who_can_still_remove_it(sqs, orders):
     plain = {"Bool": {"aws:SecureTransport": "false"}}
     denial = statement("sqs:*", ORDERS, "Deny", Principal="*", Condition=plain)
     sqs.set_queue_attributes(**orders, Attributes={"Policy": policy(denial)})
-    error = refused(sqs.send_message, **orders, MessageBody="hello")
+    error = refusal(sqs.send_message, **orders, MessageBody="hello")
     assert "explicit deny in a resource-based policy" in error["Message"]
     sqs.set_queue_attributes(**orders, Attributes={"Policy": ""})
     sqs.send_message(**orders, MessageBody="hello")
@@ -79,9 +80,9 @@ def test_a_deny_binds_the_administrator_who_can_still_remove_it(sqs, orders):
 
 def test_an_unknown_operator_is_refused_when_the_policy_is_set(sqs, sns, orders):
     text = policy(statement("*", Principal="*", Condition={"StringEqual": {"a": "b"}}))
-    error = refused(sqs.set_queue_attributes, **orders, Attributes={"Policy": text})
+    error = refusal(sqs.set_queue_attributes, **orders, Attributes={"Policy": text})
     assert error["Code"] == "InvalidAttributeValue"
-    error = refused(sns.create_topic, Name="events", Attributes={"Policy": text})
+    error = refusal(sns.create_topic, Name="events", Attributes={"Policy": text})
     assert error["Code"] == "InvalidParameter"
 
 
@@ -89,7 +90,7 @@ def test_the_default_topic_policy_admits_its_own_account_alone(broker, sns):
     message = {"TopicArn": sns.create_topic(Name="events")["TopicArn"], "Message": "hello"}
     client_of(broker, "nobody", "sns").publish(**message)
     for name in "partner", None:
-        error = refused(client_of(broker, name, "sns").publish, **message)
+        error = refusal(client_of(broker, name, "sns").publish, **message)
         assert error["Code"] == "AuthorizationError"
 
 
@@ -100,7 +101,7 @@ def test_a_topic_policy_confines_protocol_and_endpoint(broker, sns):
     queue = f"arn:aws:sqs:us-east-1:{AWAY}:orders"
     subscribe(**topic, Protocol="sqs", Endpoint=queue)
     for protocol, endpoint in ("sqs", queue + "2"), ("email", "ann@example.com"):
-        error = refused(subscribe, **topic, Protocol=protocol, Endpoint=endpoint)
+        error = refusal(subscribe, **topic, Protocol=protocol, Endpoint=endpoint)
         assert error["Code"] == "AuthorizationError"
 
 
@@ -143,6 +144,6 @@ def test_a_denied_region_is_not_reached_by_naming_its_resource_from_another(star
     sqs, functions = (client_of(broker, "ann", service) for service in ("sqs", "lambda"))
     sqs.send_message(QueueUrl=sqs.create_queue(QueueName="near")["QueueUrl"], MessageBody="m")
     for url in f"arn:aws:sqs:eu-west-1:{HOME}:far", f"{broker.url}/queue/eu-west-1/{HOME}/far":
-        assert refused(sqs.receive_message, QueueUrl=url)["Code"] == "AccessDenied"
+        assert refusal(sqs.receive_message, QueueUrl=url)["Code"] == "AccessDenied"
     function = f"arn:aws:lambda:eu-west-1:{HOME}:function:far"
-    assert refused(functions.invoke, FunctionName=function)["Code"] == "AccessDeniedException"
+    assert refusal(functions.invoke, FunctionName=function)["Code"] == "AccessDeniedException"

@@ -1,7 +1,8 @@
 import shutil
 from pathlib import Path
 
-from tests.broker.auth.support import HOME, refused
+from tests.broker.auth.support import HOME
+from tests.support.refusals import refusal
 
 EXAMPLE = Path(__file__).parents[3] / "config" / "hardened.toml"
 TOPIC = f"arn:aws:sns:us-east-1:{HOME}:orders"
@@ -27,12 +28,12 @@ def test_the_hardened_example_carries_an_order_and_allows_no_more(serve, start_b
     assert len(client("operator", "kms").list_keys()["Keys"]) == 1
     checkout = client("checkout", "sns")
     checkout.publish(TopicArn=TOPIC, Message="order 7")
-    assert refused(checkout.delete_topic, TopicArn=TOPIC)["Code"] == "AuthorizationError"
+    assert refusal(checkout.delete_topic, TopicArn=TOPIC)["Code"] == "AuthorizationError"
     by_mail = {"TopicArn": TOPIC, "Protocol": "email", "Endpoint": "ann@example.com"}
-    assert refused(client("operator", "sns").subscribe, **by_mail)["Code"] == "AuthorizationError"
+    assert refusal(client("operator", "sns").subscribe, **by_mail)["Code"] == "AuthorizationError"
 
     queue = {"QueueUrl": f"{broker.url}/{HOME}/billing"}
-    assert refused(client("billing", "sqs").receive_message, **queue)["Code"] == "AccessDenied"
+    assert refusal(client("billing", "sqs").receive_message, **queue)["Code"] == "AccessDenied"
     session = client("billing", "sts").assume_role(
         RoleArn=f"arn:aws:iam::{HOME}:role/billing-worker", RoleSessionName="worker"
     )["Credentials"]
@@ -44,4 +45,4 @@ def test_the_hardened_example_carries_an_order_and_allows_no_more(serve, start_b
         verify=str(certificate),
     )
     assert [each["Body"] for each in worker.receive_message(**queue)["Messages"]] == ["order 7"]
-    assert refused(worker.purge_queue, **queue)["Code"] == "AccessDenied"
+    assert refusal(worker.purge_queue, **queue)["Code"] == "AccessDenied"

@@ -13,13 +13,13 @@ from tests.broker.auth.support import (
     HOME,
     client_of,
     policy,
-    refused,
     send,
     signed_headers,
     statement,
     users,
 )
 from tests.support.packages import node_modules_with
+from tests.support.refusals import refusal
 
 HERE = Path(__file__).parent
 JSON = {"content-type": "application/x-amz-json-1.0", "x-amz-target": "AmazonSQS.ListQueues"}
@@ -39,11 +39,11 @@ def test_only_the_right_secret_gets_in_even_after_it_has_been_seen(broker):
     assert sqs.receive_message(QueueUrl=url)["Messages"][0]["Body"] == "é"
     for service, action in ("sqs", "list_queues"), ("sns", "list_topics"):
         wrong = broker.client(service, aws_secret_access_key="guess")
-        assert refused(getattr(wrong, action))["Code"] == "SignatureDoesNotMatch"
+        assert refusal(getattr(wrong, action))["Code"] == "SignatureDoesNotMatch"
         unknown = client_of(broker, HOME, service)
-        assert refused(getattr(unknown, action))["Code"] == "InvalidClientTokenId"
+        assert refusal(getattr(unknown, action))["Code"] == "InvalidClientTokenId"
     kms = client_of(broker, "nobody", "kms")
-    assert refused(kms.list_keys)["Code"] == "UnrecognizedClientException"
+    assert refusal(kms.list_keys)["Code"] == "UnrecognizedClientException"
 
 
 def test_a_signature_for_one_service_is_no_good_for_another(broker):
@@ -123,7 +123,7 @@ def test_secrets_come_from_the_environment_or_a_file(start_broker, monkeypatch, 
         identity = client_of(broker, key, "sts").get_caller_identity()
         assert identity["Arn"] == f"arn:aws:iam::{AWAY}:user/ann"
     anonymous = client_of(broker, None, "sts")
-    assert refused(anonymous.get_caller_identity)["Code"] == "MissingAuthenticationToken"
+    assert refusal(anonymous.get_caller_identity)["Code"] == "MissingAuthenticationToken"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.broker.auth.support import AWAY, HOME, client_of, policy, refused, statement, users
+from tests.broker.auth.support import AWAY, HOME, client_of, policy, statement, users
+from tests.support.refusals import refusal
 
 ROLE = f"arn:aws:iam::{AWAY}:role/worker"
 ASSUME = {"RoleArn": ROLE, "RoleSessionName": "nightly", "ExternalId": "agreed"}
@@ -38,32 +39,32 @@ def test_a_session_acts_as_its_role_until_it_expires(broker, clock):
     assert identity["Arn"] == f"arn:aws:sts::{AWAY}:assumed-role/worker/nightly"
     sqs = broker.client("sqs", **session)
     url = sqs.create_queue(QueueName="jobs")["QueueUrl"]
-    assert refused(sqs.delete_queue, QueueUrl=url)["Code"] == "AccessDenied"
+    assert refusal(sqs.delete_queue, QueueUrl=url)["Code"] == "AccessDenied"
     assert sqs.list_queues()["QueueUrls"] == [f"{broker.url}/{AWAY}/jobs"]
     clock.advance(seconds=901)
-    assert refused(sqs.list_queues)["Code"] == "ExpiredToken"
+    assert refusal(sqs.list_queues)["Code"] == "ExpiredToken"
 
 
 def test_the_trust_policy_and_the_callers_own_must_both_allow(broker):
     ann, bob = (client_of(broker, name, "sts").assume_role for name in ("ann", "bob"))
-    assert refused(bob, **ASSUME)["Code"] == "AccessDenied"
-    assert refused(ann, **ASSUME | {"ExternalId": "guess"})["Code"] == "AccessDenied"
+    assert refusal(bob, **ASSUME)["Code"] == "AccessDenied"
+    assert refusal(ann, **ASSUME | {"ExternalId": "guess"})["Code"] == "AccessDenied"
     missing = ASSUME | {"RoleArn": f"arn:aws:iam::{HOME}:role/none"}
-    assert refused(ann, **missing)["Code"] == "AccessDenied"
-    assert "MaxSessionDuration" in refused(ann, **ASSUME, DurationSeconds=7200)["Message"]
-    assert refused(ann, **ASSUME, Policy="{}")["Code"] == "MalformedPolicyDocument"
-    assert "not supported" in refused(ann, **ASSUME, PolicyArns=[{"arn": ROLE}])["Message"]
+    assert refusal(ann, **missing)["Code"] == "AccessDenied"
+    assert "MaxSessionDuration" in refusal(ann, **ASSUME, DurationSeconds=7200)["Message"]
+    assert refusal(ann, **ASSUME, Policy="{}")["Code"] == "MalformedPolicyDocument"
+    assert "not supported" in refusal(ann, **ASSUME, PolicyArns=[{"arn": ROLE}])["Message"]
 
 
 def test_an_accounts_root_cannot_assume_a_role_that_trusts_the_account(broker):
-    error = refused(broker.client("sts").assume_role, **ASSUME)
+    error = refusal(broker.client("sts").assume_role, **ASSUME)
     assert error["Message"] == "Roles may not be assumed by root accounts."
 
 
 def test_a_session_policy_narrows_the_role(broker):
     sqs = broker.client("sqs", **assumed(broker, Policy=policy(statement("sqs:List*"))))
     sqs.list_queues()
-    assert "no session policy" in refused(sqs.create_queue, QueueName="jobs")["Message"]
+    assert "no session policy" in refusal(sqs.create_queue, QueueName="jobs")["Message"]
 
 
 def test_a_token_is_good_only_whole_and_with_its_own_key(broker):
@@ -72,7 +73,7 @@ def test_a_token_is_good_only_whole_and_with_its_own_key(broker):
     token = session["aws_session_token"]
     for wrong in None, other["aws_session_token"], token[:60] + "AAAA" + token[64:], "?":
         sts = broker.client("sts", **session | {"aws_session_token": wrong})
-        assert refused(sts.get_caller_identity)["Code"] == "InvalidClientTokenId"
+        assert refusal(sts.get_caller_identity)["Code"] == "InvalidClientTokenId"
 
 
 def test_a_session_outlives_a_restart_but_not_its_role(start_broker, tmp_path):
@@ -83,7 +84,7 @@ def test_a_session_outlives_a_restart_but_not_its_role(start_broker, tmp_path):
     assert second.client("sts", **session).get_caller_identity()["Account"] == AWAY
     second.stop()
     for broker in start_broker(**users(), data_dir=tmp_path), start_broker(**SETTINGS):
-        error = refused(broker.client("sts", **session).get_caller_identity)
+        error = refusal(broker.client("sts", **session).get_caller_identity)
         assert error["Code"] == "InvalidClientTokenId"
 
 

@@ -1,9 +1,6 @@
 import json
 from datetime import timedelta
 
-import pytest
-from botocore.exceptions import ClientError
-
 VISIBLE = "ApproximateNumberOfMessagesVisible"
 IN_FLIGHT = "ApproximateNumberOfMessagesNotVisible"
 DELAYED = "ApproximateNumberOfMessagesDelayed"
@@ -28,12 +25,6 @@ def definition(name="backlog", of=None, **changes):
         "ComparisonOperator": "GreaterThanThreshold",
     } | changes
     return {key: value for key, value in given.items() if value is not None}
-
-
-def refusal(action, **parameters):
-    with pytest.raises(ClientError) as caught:
-        action(**parameters)
-    return caught.value.response["Error"]
 
 
 class Scene:

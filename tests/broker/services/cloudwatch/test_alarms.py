@@ -5,14 +5,8 @@ import pytest
 
 from fanq.core.errors import SetupError
 from tests.broker.auth.support import client_of, statement, users
-from tests.broker.services.cloudwatch.scene import (
-    SENT,
-    VISIBLE,
-    Scene,
-    definition,
-    metric,
-    refusal,
-)
+from tests.broker.services.cloudwatch.scene import SENT, VISIBLE, Scene, definition, metric
+from tests.support.refusals import refusal
 
 ARN = "arn:aws:cloudwatch:us-east-1:000000000000:alarm:backlog"
 

@@ -7,8 +7,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fanq.broker.services.cloudwatch.timings import Timings
 from tests.broker.auth.support import send, signed_headers, statement, users
-from tests.broker.services.cloudwatch.scene import Scene, arn_of, refusal
+from tests.broker.services.cloudwatch.scene import Scene, arn_of
 from tests.support.programs import system_program
+from tests.support.refusals import refusal
 
 KIB = 1024
 

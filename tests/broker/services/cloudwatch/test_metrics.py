@@ -16,8 +16,8 @@ from tests.broker.services.cloudwatch.scene import (
     VISIBLE,
     arn_of,
     metric,
-    refusal,
 )
+from tests.support.refusals import refusal
 
 STATISTICS = ["SampleCount", "Sum", "Average", "Minimum", "Maximum"]
 

@@ -2,16 +2,8 @@ import pytest
 
 from fanq.core.call import Call
 from fanq.core.policy.editing import with_topic_grant
-from tests.broker.auth.support import (
-    ADMINISTRATOR,
-    HOME,
-    client_of,
-    policy,
-    refused,
-    send,
-    statement,
-    users,
-)
+from tests.broker.auth.support import ADMINISTRATOR, HOME, client_of, policy, send, statement, users
+from tests.support.refusals import refusal
 from tests.support.sqs import QueueClient, bodies, redrive
 
 FOR_ACCOUNT = statement("kms:*", Principal={"AWS": HOME})
@@ -94,9 +86,9 @@ def test_a_key_that_does_not_exist_works_in_open_mode_alone(start_broker, sqs, s
 
     sqs, sns = map(start_broker(**ADMINISTRATOR).client, ("sqs", "sns"))
     queue = QueueClient(sqs, "orders", KmsMasterKeyId="alias/from-terraform")
-    assert refused(queue.send, body="sent")["Code"] == "KMS.NotFoundException"
+    assert refusal(queue.send, body="sent")["Code"] == "KMS.NotFoundException"
     topic, _ = subscribed(sns, queue, KmsMasterKeyId="1234abcd")
-    assert refused(sns.publish, TopicArn=topic, Message="published")["Code"] == "KMSNotFound"
+    assert refusal(sns.publish, TopicArn=topic, Message="published")["Code"] == "KMSNotFound"
 
 
 def test_senders_and_receivers_need_permission_on_a_customers_key(start_broker):
@@ -106,17 +98,17 @@ def test_senders_and_receivers_need_permission_on_a_customers_key(start_broker):
     queue = QueueClient(broker.client("sqs"), "orders", KmsMasterKeyId=key)
     queue.send("sealed")
     plain, reader = (client_of(broker, name, "sqs") for name in ("plain", "reader"))
-    error = refused(reader.send_message, QueueUrl=queue.url, MessageBody="refused")
+    error = refusal(reader.send_message, QueueUrl=queue.url, MessageBody="refused")
     assert error["Code"] == "KMS.AccessDeniedException"
     assert "kms:GenerateDataKey" in error["Message"]
-    assert "kms:Decrypt" in refused(plain.receive_message, QueueUrl=queue.url)["Message"]
+    assert "kms:Decrypt" in refusal(plain.receive_message, QueueUrl=queue.url)["Message"]
     assert bodies(reader.receive_message(QueueUrl=queue.url)["Messages"]) == ["sealed"]
 
     queue.set(KmsMasterKeyId="alias/aws/sqs")
     plain.send_message(QueueUrl=queue.url, MessageBody="under the service's key")
     sns = client_of(broker, "plain", "sns")
     topic = sns.create_topic(Name="events", Attributes={"KmsMasterKeyId": key})["TopicArn"]
-    assert refused(sns.publish, TopicArn=topic, Message="m")["Code"] == "KMSAccessDenied"
+    assert refusal(sns.publish, TopicArn=topic, Message="m")["Code"] == "KMSAccessDenied"
 
 
 @pytest.mark.parametrize("managed", [False, True])
@@ -136,10 +128,10 @@ def test_an_encrypted_queue_refuses_unsigned_requests(broker, sqs):
     queue = QueueClient(sqs, "orders", KmsMasterKeyId="alias/aws/sqs")
     queue.send("sealed")
     unsigned, url = client_of(broker, None, "sqs"), {"QueueUrl": queue.url}
-    assert refused(unsigned.send_message, **url, MessageBody="m")["Code"] == "InvalidSecurity"
-    assert refused(unsigned.receive_message, **url)["Code"] == "InvalidSecurity"
+    assert refusal(unsigned.send_message, **url, MessageBody="m")["Code"] == "InvalidSecurity"
+    assert refusal(unsigned.receive_message, **url)["Code"] == "InvalidSecurity"
     handle = {"ReceiptHandle": queue.receive()[0]["ReceiptHandle"]}
-    assert refused(unsigned.delete_message, **url, **handle)["Code"] == "InvalidSecurity"
+    assert refusal(unsigned.delete_message, **url, **handle)["Code"] == "InvalidSecurity"
 
 
 def test_an_encrypted_queue_refuses_plain_http_once_the_broker_has_tls(start_broker):
@@ -147,7 +139,7 @@ def test_an_encrypted_queue_refuses_plain_http_once_the_broker_has_tls(start_bro
     queue = QueueClient(broker.client("sqs"), "orders", KmsMasterKeyId="alias/aws/sqs")
     queue.send("over TLS")
     plain = broker.client("sqs", endpoint_url=broker.server.listeners[1].url)
-    error = refused(plain.send_message, QueueUrl=queue.url, MessageBody="in the clear")
+    error = refusal(plain.send_message, QueueUrl=queue.url, MessageBody="in the clear")
     assert error["Message"] == "All requests to this queue must use HTTPS and SigV4."
 
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.broker.auth.support import AWAY, HOME, client_of, policy, refused, statement, users
+from tests.broker.auth.support import AWAY, HOME, client_of, policy, statement, users
+from tests.support.refusals import refusal
 
 
 @pytest.fixture
@@ -26,9 +27,9 @@ def test_a_key_is_found_by_id_arn_or_alias_in_its_own_region(broker, kms, key):
         found = kms.describe_key(KeyId=name)["KeyMetadata"]
         assert (found["Arn"], found["AWSAccountId"], found["Description"]) == (arn, HOME, "orders")
     elsewhere = broker.client("kms", region="eu-west-1")
-    assert refused(elsewhere.describe_key, KeyId=arn)["Code"] == "NotFoundException"
+    assert refusal(elsewhere.describe_key, KeyId=arn)["Code"] == "NotFoundException"
     assert elsewhere.list_keys()["Keys"] == []
-    assert refused(kms.disable_key, KeyId="alias/orders")["Code"] == "NotFoundException"
+    assert refusal(kms.disable_key, KeyId="alias/orders")["Code"] == "NotFoundException"
 
 
 def test_keys_are_listed_in_pages(kms):
@@ -36,19 +37,19 @@ def test_keys_are_listed_in_pages(kms):
     pages = list(kms.get_paginator("list_keys").paginate(Limit=2))
     assert [len(page["Keys"]) for page in pages] == [2, 1]
     assert {each["KeyId"] for page in pages for each in page["Keys"]} == made
-    assert refused(kms.list_keys, Marker="?")["Code"] == "InvalidMarkerException"
+    assert refusal(kms.list_keys, Marker="?")["Code"] == "InvalidMarkerException"
 
 
 def test_only_symmetric_keys_are_made(kms):
-    assert refused(kms.create_key, KeySpec="RSA_2048")["Code"] == "UnsupportedOperationException"
+    assert refusal(kms.create_key, KeySpec="RSA_2048")["Code"] == "UnsupportedOperationException"
 
 
 def test_an_alias_is_made_moved_and_deleted(kms, key):
     alias = {"AliasName": "alias/orders"}
     kms.create_alias(**alias, TargetKeyId=key["KeyId"])
-    again = refused(kms.create_alias, **alias, TargetKeyId=key["KeyId"])
+    again = refusal(kms.create_alias, **alias, TargetKeyId=key["KeyId"])
     assert again["Code"] == "AlreadyExistsException"
-    reserved = refused(kms.create_alias, AliasName="alias/aws/x", TargetKeyId=key["KeyId"])
+    reserved = refusal(kms.create_alias, AliasName="alias/aws/x", TargetKeyId=key["KeyId"])
     assert reserved["Code"] == "NotAuthorizedException"
     other = kms.create_key()["KeyMetadata"]["KeyId"]
     kms.update_alias(**alias, TargetKeyId=other)
@@ -62,7 +63,7 @@ def test_an_alias_is_made_moved_and_deleted(kms, key):
 def test_a_services_key_cannot_be_changed(kms):
     managed = kms.describe_key(KeyId="alias/aws/sns")["KeyMetadata"]
     assert managed["KeyManager"] == "AWS"
-    assert refused(kms.disable_key, KeyId=managed["KeyId"])["Code"] == "AccessDeniedException"
+    assert refusal(kms.disable_key, KeyId=managed["KeyId"])["Code"] == "AccessDeniedException"
 
 
 def test_description_and_tags_are_changed(kms, key):
@@ -72,13 +73,13 @@ def test_description_and_tags_are_changed(kms, key):
     kms.untag_resource(**key, TagKeys=["a"])
     assert kms.list_resource_tags(**key)["Tags"] == [{"TagKey": "b", "TagValue": "1"}]
     reserved = [{"TagKey": "aws:a", "TagValue": ""}]
-    assert refused(kms.tag_resource, **key, Tags=reserved)["Code"] == "TagException"
+    assert refusal(kms.tag_resource, **key, Tags=reserved)["Code"] == "TagException"
 
 
 def test_a_key_is_deleted_after_its_window_unless_that_is_cancelled(broker, kms, key, clock):
     kms.create_alias(AliasName="alias/orders", TargetKeyId=key["KeyId"])
     kms.schedule_key_deletion(**key, PendingWindowInDays=7)
-    assert refused(kms.enable_key, **key)["Code"] == "KMSInvalidStateException"
+    assert refusal(kms.enable_key, **key)["Code"] == "KMSInvalidStateException"
     kms.cancel_key_deletion(**key)
     clock.advance(days=8)
     broker.wait_until_idle()
@@ -89,7 +90,7 @@ def test_a_key_is_deleted_after_its_window_unless_that_is_cancelled(broker, kms,
     assert state(kms, key) == "PendingDeletion"
     clock.advance(days=2)
     broker.wait_until_idle()
-    assert refused(kms.describe_key, **key)["Code"] == "NotFoundException"
+    assert refusal(kms.describe_key, **key)["Code"] == "NotFoundException"
     assert "alias/orders" not in [each["AliasName"] for each in kms.list_aliases()["Aliases"]]
 
 
@@ -113,15 +114,15 @@ def test_a_key_policy_decides_and_may_not_lock_its_author_out(start_broker):
     ann, bob, eve = (client_of(broker, name, "kms") for name in ("ann", "bob", "eve"))
     key = {"KeyId": ann.create_key()["KeyMetadata"]["Arn"]}
     assert state(bob, key) == "Enabled"
-    assert refused(eve.describe_key, **key)["Code"] == "AccessDeniedException"
+    assert refusal(eve.describe_key, **key)["Code"] == "AccessDeniedException"
 
     for_eve = statement("kms:*", Principal={"AWS": AWAY})
-    locked = refused(ann.put_key_policy, **key, Policy=policy(for_eve))
+    locked = refusal(ann.put_key_policy, **key, Policy=policy(for_eve))
     assert locked["Code"] == "MalformedPolicyDocumentException"
     text = policy(for_eve, statement("kms:*", Principal={"AWS": f"arn:aws:iam::{HOME}:user/ann"}))
     ann.put_key_policy(**key, Policy=text)
     assert json.loads(ann.get_key_policy(**key)["Policy"]) == json.loads(text)
     assert ann.list_key_policies(**key)["PolicyNames"] == ["default"]
-    assert refused(bob.describe_key, **key)["Code"] == "AccessDeniedException"
+    assert refusal(bob.describe_key, **key)["Code"] == "AccessDeniedException"
     assert state(eve, key) == "Enabled"
-    assert refused(eve.disable_key, **key)["Code"] == "AccessDeniedException"
+    assert refusal(eve.disable_key, **key)["Code"] == "AccessDeniedException"

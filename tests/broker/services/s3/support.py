@@ -2,14 +2,14 @@ import http.client
 import random
 import re
 import socket
-import time
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 from fanq.broker.services.s3.blobs import CHUNK_BYTES, CHUNKS, LEDGER
-from tests.broker.auth.support import refused, send
+from tests.broker.auth.support import send
 from tests.broker.http.raw import claim
 from tests.broker.http.raw import http as request_bytes
+from tests.support.refusals import refusal
 
 BUCKET = "payloads"
 KEY = {"Bucket": BUCKET, "Key": "key"}
@@ -18,7 +18,7 @@ SCOPE = {"Authorization": claim("s3")}
 
 
 def code(action, **parameters):
-    return refused(action, **parameters)["Code"]
+    return refusal(action, **parameters)["Code"]
 
 
 def read(s3, **parameters):
@@ -35,13 +35,6 @@ def stored(broker):
     """How many blobs and chunks the store holds."""
     records = broker.node.store.records
     return tuple(broker.run(records.size(shelf)).records for shelf in (LEDGER, CHUNKS))
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @contextmanager

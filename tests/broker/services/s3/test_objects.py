@@ -6,8 +6,8 @@ import pytest
 from botocore.config import Config
 
 from fanq.broker.services.s3.blobs import CHUNK_BYTES
-from tests.broker.auth.support import refused
 from tests.broker.services.s3.support import BUCKET, DATA, KEY, by_hand, code, read, stored
+from tests.support.refusals import refusal
 
 
 @pytest.mark.every_store
@@ -144,7 +144,7 @@ def test_buckets_share_their_names_across_accounts_and_regions(broker, s3):
 
 def test_what_is_not_built_is_refused_and_changes_nothing(broker, s3):
     s3.put_object(**KEY, Body=b"kept")
-    assert "multipart_threshold" in refused(s3.create_multipart_upload, **KEY)["Message"]
+    assert "multipart_threshold" in refusal(s3.create_multipart_upload, **KEY)["Message"]
     for action, parameters in [
         (s3.upload_part, KEY | {"UploadId": "u", "PartNumber": 1}),
         (s3.copy_object, KEY | {"CopySource": f"{BUCKET}/other"}),

@@ -18,8 +18,8 @@ from tests.broker.services.s3.support import (
     reply_on,
     stored,
     unfinished_upload,
-    until,
 )
+from tests.support.sqs import until
 
 DECLARED = {"buckets": {BUCKET: {}}}
 LARGER_THAN_SOCKET_BUFFERS = DATA * 30

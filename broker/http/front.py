@@ -30,6 +30,7 @@ class FrontConnection(Connection):
         self._at_rest = False
         """Nothing is buffered or being answered, so the next bytes begin a request."""
         self._answer_in_progress: Answer | None = None
+        self._response: Response | None = None
         self._reading_paused = False
 
     def data_received(self, data: bytes) -> None:
@@ -41,10 +42,12 @@ class FrontConnection(Connection):
             except NotPlain:
                 request = None  # `_buffered` will find the same, and hand over
             if request is not None:
-                self._sweeps = 0
+                self._at_rest, self._answering = False, True
                 answer = self._answer(request)
                 awaited = next(answer, _ANSWERED)
-                if awaited is not _ANSWERED:
+                if awaited is _ANSWERED:
+                    self._connections.reply_soon(self._reply)
+                else:
                     self._suspend(answer, awaited)
                 if len(data) == requests.size:
                     return
@@ -72,22 +75,32 @@ class FrontConnection(Connection):
 
     @coroutine
     def _answer(self, request: Request) -> Answer:
-        connections = self._connections
-        response = yield from connections.dispatch(request, self.client)
-        if self._answering and self.transport.is_closing():
-            return
-        if response.status == 200 and not response.headers and not connections.closing:
+        self._response = yield from self._connections.dispatch(request, self.client)
+
+    def _reply(self) -> None:
+        response, self._response = self._response, None
+        transport = self.transport
+        if response is None or transport.is_closing():
+            pass
+        elif response.status == 200 and not response.headers and not self._connections.closing:
             body = response.body
-            self.transport.write(
+            transport.write(
                 f"HTTP/1.1 200 OK\r\nx-amzn-RequestId: {response.request_id}\r\n"
                 f"Content-Type: {response.content_type}\r\n"
                 f"Content-Length: {len(body)}\r\n\r\n".encode()
                 + body
             )
         else:
-            self.transport.write(as_bytes(response, close=connections.closing))
-            if connections.closing:
-                self.transport.close()
+            transport.write(as_bytes(response, close=self._connections.closing))
+            if self._connections.closing:
+                transport.close()
+        if self._held or self._unread_replies:
+            self.end_answer()
+            self._buffered()
+        else:
+            self._answering, self._cancel = False, None
+            self._sweeps = 0
+            self._at_rest = True
 
     def _suspend(self, answer: Answer, awaited: asyncio.Future[Any] | None) -> None:
         self._at_rest = False
@@ -115,13 +128,7 @@ class FrontConnection(Connection):
             self._suspend(answer, awaited)
             return
         self._answer_in_progress = None
-        if self._held or self._unread_replies:
-            self.end_answer()
-            self._buffered()
-        else:
-            self._answering, self._cancel = False, None
-            self._sweeps = 0
-            self._at_rest = True
+        self._reply()
 
     def _buffered(self) -> None:
         """Answers the next request in the buffer, if it is whole and its turn has come."""

@@ -10,7 +10,7 @@ import structlog
 from fanq.core import access
 from fanq.core.arn import Arn
 from fanq.core.call import Call
-from fanq.core.errors import ApiError
+from fanq.core.errors import ApiError, access_denied
 from fanq.queues import errors
 from fanq.queues.queue import Queue, queue_arn
 from fanq.queues.store import Store
@@ -114,9 +114,9 @@ class Directory:
         owner = arn.split(":")[4]
         grantable = action not in _OWNER_ONLY or call.caller.account == owner
         policy = queue.access_policy if queue and grantable else None
-        tags = {f"aws:ResourceTag/{k}": value for k, value in queue.tags.items()} if queue else None
+        tags = access.tag_keys(queue.tags) if queue else None
         if refusal := access.refusal(call, f"sqs:{action}", arn, owner, policy, tags):
-            raise errors.access_denied(refusal)
+            raise access_denied(refusal)
 
     async def _find(self, call: Call, address: Address, action: str) -> Queue:
         queue = self._lookup(address)

@@ -1,14 +1,12 @@
 """SQS's errors, with AWS's codes."""
 
-from fanq.core.errors import ApiError
+from fanq.core.errors import ApiError, generic_error
 
 NO_SUCH_QUEUE = "AWS.SimpleQueueService.NonExistentQueue"
-_GENERIC = "com.amazon.coral.service#"
 
 
 def invalid_parameter(message: str) -> ApiError:
-    shape = f"{_GENERIC}InvalidParameterValueException"
-    return ApiError("InvalidParameterValue", message, shape=shape)
+    return generic_error("InvalidParameterValue", "InvalidParameterValueException", message)
 
 
 def invalid_value(parameter: str, value: object, reason: str) -> ApiError:
@@ -19,8 +17,7 @@ def invalid_value(parameter: str, value: object, reason: str) -> ApiError:
 
 def missing_parameter(name: str) -> ApiError:
     message = f"The request must contain the parameter {name}."
-    shape = f"{_GENERIC}MissingRequiredParameterException"
-    return ApiError("MissingParameter", message, shape=shape)
+    return generic_error("MissingParameter", "MissingRequiredParameterException", message)
 
 
 def prefixed(shape: str, message: str, status: int = 400) -> ApiError:
@@ -35,10 +32,6 @@ def no_such_queue() -> ApiError:
         shape="QueueDoesNotExist",
         query_message="The specified queue does not exist for this wsdl version.",
     )
-
-
-def access_denied(message: str) -> ApiError:
-    return ApiError("AccessDenied", message, 403, shape=f"{_GENERIC}AccessDeniedException")
 
 
 def over_limit(message: str) -> ApiError:

@@ -11,12 +11,12 @@ Inline actions run with no task, so the methods under "Messages" and "Marks", an
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Protocol, TypeAlias
 
 from msgspec import Struct
 
-from fanq.core.catalog import Catalog, Edit
+from fanq.core.catalog import Catalog, Edit, StaleCatalog
 from fanq.core.clock import NEVER, Millis
 from fanq.core.records import Record, Records
 from fanq.queues.message import Entry, Message, Receipt
@@ -203,3 +203,11 @@ class Store(Protocol):
         """Make every wait with a time limit return False, now and from now on."""
 
     async def close(self) -> None: ...
+
+
+async def ship_regardless(store: Store, shipment: Shipment) -> None:
+    """For a shipment that no change to the catalog can put out of date."""
+    while True:
+        with suppress(StaleCatalog):
+            await store.ship([shipment], store.catalog.version)
+            return

@@ -1,7 +1,6 @@
 """What the SNS actions and the background jobs share: publishing, and shipping plans."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 
 from fanq.core.call import Call
 from fanq.core.catalog import Edit, StaleCatalog
@@ -9,7 +8,7 @@ from fanq.core.ids import new_uuid
 from fanq.core.records import Record
 from fanq.queues.queue import Queue
 from fanq.queues.service import Sqs
-from fanq.queues.store import Mark, Overtaken, Shipment
+from fanq.queues.store import Mark, Overtaken, Shipment, ship_regardless
 from fanq.topics import envelope, errors, limits
 from fanq.topics.backlogs import Backlogs
 from fanq.topics.courier import Courier
@@ -161,10 +160,7 @@ class Sns:
 
     async def put_records(self, records: list[Record]) -> None:
         """Store records from an inline action, which may not call `Records` itself."""
-        while True:
-            with suppress(StaleCatalog):
-                await self.store.ship([Shipment((), records=records)], self.catalog.version)
-                return
+        await ship_regardless(self.store, Shipment((), records=records))
 
     def stamp(self) -> Stamp:
         """Within an edit: earlier than each publish that will see the edit, and no other."""

@@ -1,7 +1,6 @@
 """Looking into a queue without consuming from it. It takes the right to receive."""
 
 import asyncio
-from contextlib import suppress
 from typing import Annotated, Literal, TypeAlias
 
 from aiohttp import web
@@ -13,13 +12,12 @@ from fanq.broker.admin.queues import find_queue
 from fanq.broker.node import Node
 from fanq.core.attributes import Attributes
 from fanq.core.call import Call
-from fanq.core.catalog import StaleCatalog
 from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
 from fanq.queues import errors, lifecycle
 from fanq.queues.message import Entry, Message
 from fanq.queues.queue import Queue
-from fanq.queues.store import Shipment
+from fanq.queues.store import Shipment, ship_regardless
 
 routes = Routes()
 
@@ -127,11 +125,7 @@ async def delete_message(request: web.Request) -> None:
     sequence = int(request.match_info["sequence"])
     if not await node.store.fetch(queue, [sequence]):
         raise errors.not_found("The message is no longer in the queue.")
-    removal = Shipment((), source=(queue, sequence))
-    while True:
-        with suppress(StaleCatalog):
-            await node.store.ship([removal], node.catalog.version)
-            break
+    await ship_regardless(node.store, Shipment((), source=(queue, sequence)))
     node.sqs.tallies[queue.arn].deleted += 1
 
 

@@ -19,6 +19,7 @@ from fanq.broker.admin.queues import find_queue
 from fanq.core.attributes import Attributes
 from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
+from fanq.core.tables import listening
 from fanq.queues.message import Message
 from fanq.topics.publication import Publication
 from fanq.topics.service import Sns
@@ -96,14 +97,8 @@ async def tail_queue(request: web.Request) -> web.StreamResponse:
         return await view_of(node, call, queue, message)
 
     arrivals: Arrivals[Message] = Arrivals()
-    taps = node.store.taps.setdefault(queue.id, [])
-    taps.append(arrivals.add)
-    try:
+    with listening(node.store.taps, queue.id, arrivals.add):
         return await _stream(request, arrivals, check, view)
-    finally:
-        taps.remove(arrivals.add)
-        if not taps:
-            node.store.taps.pop(queue.id, None)
 
 
 @routes.get("/_fanq/topics/{arn}/tail")

@@ -11,11 +11,10 @@ from fanq.broker.node import Node
 from fanq.broker.services.controls.report import report
 from fanq.broker.services.controls.seen import Match, Seen, objection
 from fanq.core.call import Call
-from fanq.core.catalog import StaleCatalog
 from fanq.core.errors import ApiError
 from fanq.core.tables import listening
 from fanq.queues.queue import Queue
-from fanq.queues.store import Shipment
+from fanq.queues.store import Shipment, ship_regardless
 
 _PAGE = 100
 _RECHECK_SECONDS = 0.05
@@ -64,11 +63,7 @@ class QueueDestination:
             await asyncio.sleep(0)
 
     async def take(self, number: int) -> None:
-        store, removal = self._node.store, Shipment([], source=(self._queue, number))
-        try:
-            await store.ship([removal], store.catalog.version)
-        except StaleCatalog:
-            await self.take(number)
+        await ship_regardless(self._node.store, Shipment((), source=(self._queue, number)))
 
     def announcing(self, arrived: Callable[..., None]) -> AbstractContextManager[None]:
         # Not the store's own wait, which would take a consumer's wake-up.

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, cast
 import structlog
 
 from fanq.broker.http.messages import Client, Request, Response, as_bytes
+from fanq.broker.http.turn import Turn
 from fanq.broker.wire import limits, query
 from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
@@ -42,7 +43,7 @@ class Connections:
         """The connections that will open if their TLS handshake succeeds."""
         self.unanswered_bytes = 0
         self.closing = False
-        self._replies: list[Callable[[], None]] = []
+        self.turn = Turn()
         self._load_aiohttp = load_aiohttp
         self._aiohttp: asyncio.Future[ProtocolFactory] | None = None
         self._next_sweep: asyncio.TimerHandle | None = None
@@ -65,21 +66,6 @@ class Connections:
         self.open.discard(connection)
         if not self.open:
             self._all_closed.set()
-
-    def reply_soon(self, reply: Callable[[], None]) -> None:
-        """Replies leave together once all that has arrived is read.
-
-        A write wakes the client's process, and that costs less for a run of them than for each
-        one alone.
-        """
-        if not self._replies:
-            asyncio.get_running_loop().call_soon(self._send_replies)
-        self._replies.append(reply)
-
-    def _send_replies(self) -> None:
-        replies, self._replies = self._replies, []
-        for reply in replies:
-            reply()
 
     def sweep(self) -> None:
         for connection in tuple(self.open):

@@ -1,7 +1,7 @@
 """The hot path: answers plain API calls with no aiohttp, and with no task.
 
-The connection steps the dispatcher's coroutine itself. Most calls finish in the first step, within
-`data_received`. One that waits, for a sync or a message, is resumed by its future's callback.
+The connection steps the dispatcher's coroutine itself. Most calls finish in the first step. One
+that waits, for a sync or a message, is resumed by its future's callback.
 Requests are answered one at a time, so pipelined replies leave in order.
 """
 
@@ -30,6 +30,7 @@ class FrontConnection(Connection):
         self._at_rest = False
         """Nothing is buffered or being answered, so the next bytes begin a request."""
         self._answer_in_progress: Answer | None = None
+        self._request: Request | None = None
         self._response: Response | None = None
         self._reading_paused = False
 
@@ -43,12 +44,8 @@ class FrontConnection(Connection):
                 request = None  # `_buffered` will find the same, and hand over
             if request is not None:
                 self._at_rest, self._answering = False, True
-                answer = self._answer(request)
-                awaited = next(answer, _ANSWERED)
-                if awaited is _ANSWERED:
-                    self._connections.reply_soon(self._reply)
-                else:
-                    self._suspend(answer, awaited)
+                self._request = request
+                self._connections.turn.join(self)
                 if len(data) == requests.size:
                     return
                 data = data[requests.size :]
@@ -73,11 +70,22 @@ class FrontConnection(Connection):
         else:
             super()._hand_over()
 
+    def begin(self) -> bool:
+        """Act on the request that was read, and say whether its reply is ready."""
+        request, self._request = self._request, None
+        assert request is not None
+        answer = self._answer(request)
+        awaited = next(answer, _ANSWERED)
+        if awaited is _ANSWERED:
+            return True
+        self._suspend(answer, awaited)
+        return False
+
     @coroutine
     def _answer(self, request: Request) -> Answer:
         self._response = yield from self._connections.dispatch(request, self.client)
 
-    def _reply(self) -> None:
+    def reply(self) -> None:
         response, self._response = self._response, None
         transport = self.transport
         if response is None or transport.is_closing():
@@ -128,7 +136,7 @@ class FrontConnection(Connection):
             self._suspend(answer, awaited)
             return
         self._answer_in_progress = None
-        self._reply()
+        self.reply()
 
     def _buffered(self) -> None:
         """Answers the next request in the buffer, if it is whole and its turn has come."""

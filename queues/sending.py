@@ -60,6 +60,8 @@ def too_large(queue: Queue, verdict: str = "are invalid") -> ApiError:
 
 
 def check_ordering(queue: Queue, group: str | None, deduplication_id: str | None) -> None:
+    if queue.fifo and _is_token(group or "") and _is_token(deduplication_id or ""):
+        return
     if group is not None:
         check_token("MessageGroupId", group)
     elif queue.fifo:

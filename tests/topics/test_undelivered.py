@@ -320,10 +320,11 @@ def test_a_wide_publish_gets_through_while_the_catalog_never_rests(broker, wirin
             missing = f"arn:aws:sqs:us-east-1:000000000000:missing-{number}"
             await subscribe(sns, call, SubscribeRequest(topic, "sqs", missing))
         publishing = asyncio.ensure_future(sns.publish(call, topic, Draft(message="hello")))
-        for _ in range(100):
-            async with sns.store.edit_catalog() as edit:
-                edit.put(sns.directory.topics[topic])
-            await asyncio.sleep(0)
+        async with asyncio.timeout(60):  # signing takes real time, on another thread
+            while not publishing.done():
+                async with sns.store.edit_catalog() as edit:
+                    edit.put(sns.directory.topics[topic])
+                await asyncio.sleep(0)
         return publishing.result().id
 
     message_id = broker.run(publish_amid_edits())

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import random
+import sys
 from collections import deque
 
 from fanq.core.clock import MINUTE, Clock
@@ -47,7 +48,10 @@ def test_a_run_agrees_with_a_deque():
 async def test_a_backlog_gives_the_garbage_collector_little_to_walk(rig):
     def walked():
         gc.collect()
-        return sum(type(each) is Slot for each in gc.get_referents(*gc.get_objects()))
+        tracked = gc.get_objects()
+        if sys.version_info >= (3, 14):  # which tracks every dict, whatever it holds
+            tracked = [each for each in tracked if type(each) is not dict]
+        return sum(type(each) is Slot for each in gc.get_referents(*tracked))
 
     before = walked()
     await rig.send(*["x" * 1000] * 20_000)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TypeAlias
 
 from fanq.core.api import Shape
@@ -22,24 +23,26 @@ Attributes: TypeAlias = dict[str, AttributeValue]
 
 def attributes_size(attributes: Mapping[str, AttributeValue]) -> int:
     """The bytes that count towards a message's size limit."""
-    return sum(
-        len(name.encode()) + len((value.data_type or "").encode()) + len(value.value_bytes)
-        for name, value in attributes.items()
-    )
+    texts: list[str] = []
+    binary_bytes = 0
+    for name, value in attributes.items():
+        texts += name, value.data_type or "", value.string_value or ""
+        if value.binary_value:
+            binary_bytes += len(value.binary_value)
+    return len("".join(texts).encode()) + binary_bytes
 
 
 def attributes_md5(attributes: Mapping[str, AttributeValue]) -> str:
-    """The digest that SDKs verify, as the SQS developer guide defines it."""
+    """The digest of checked attributes that SDKs verify, as the SQS developer guide defines it."""
     parts: list[bytes] = []
-    for name, value in sorted(attributes.items()):
-        parts += (
-            _with_length(name.encode()),
-            _with_length((value.data_type or "").encode()),
-            b"\2" if value.binary_value else b"\1",
-            _with_length(value.value_bytes),
-        )
+    for name in sorted(attributes):
+        value = attributes[name]
+        data = value.value_bytes
+        parts += _heading(name, value.data_type or ""), len(data).to_bytes(4), data
     return hashlib.md5(b"".join(parts), usedforsecurity=False).hexdigest()
 
 
-def _with_length(data: bytes) -> bytes:
-    return len(data).to_bytes(4) + data
+@lru_cache(4096)
+def _heading(name: str, data_type: str) -> bytes:
+    labels = (len(label).to_bytes(4) + label for label in (name.encode(), data_type.encode()))
+    return b"".join(labels) + (b"\2" if data_type.startswith("Binary") else b"\1")

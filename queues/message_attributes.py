@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated
 
 from fanq.core.api import flattened
@@ -17,6 +18,7 @@ _LONGEST_NAME = 256
 _is_name = re.compile(r"(?!(?i:aws|amazon)\.)[\w-]+(?:\.[\w-]+)*").fullmatch
 _is_type = re.compile(r"(String|Number|Binary)(?:\..+)?", re.DOTALL).fullmatch
 _is_number = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d{1,9})?", re.ASCII).fullmatch
+_is_plain_integer = re.compile(r"[1-9][0-9]{0,37}").fullmatch
 _SMALLEST, _LARGEST = Decimal("1e-128"), Decimal("1e126")
 
 
@@ -49,6 +51,7 @@ def checked_attributes(attributes: Mapping[str, AttributeValue]) -> Attributes:
 
 
 def checked_trace_header(system_attributes: Mapping[str, AttributeValue]) -> str | None:
+    text = None
     for name, value in system_attributes.items():
         if name != TRACE_HEADER:
             raise errors.invalid_parameter(f"Message system attribute name '{name}' is invalid.")
@@ -58,8 +61,7 @@ def checked_trace_header(system_attributes: Mapping[str, AttributeValue]) -> str
                 f"Message system attribute '{name}' must contain a non-empty value "
                 "of type 'String'."
             )
-        return text
-    return None
+    return text
 
 
 def selected(attributes: Attributes, names: Sequence[str]) -> Attributes:
@@ -74,8 +76,9 @@ def selected(attributes: Attributes, names: Sequence[str]) -> Attributes:
     }
 
 
-def _checked(name: str, value: AttributeValue) -> AttributeValue:
-    data_type = value.data_type or ""
+@lru_cache(4096)
+def _kind(name: str, data_type: str) -> str:
+    """String, Number or Binary. Names and types recur, so each pair is checked once."""
     for what, label in (("name", name), ("type", data_type)):
         if len(label.encode()) > _LONGEST_NAME:
             raise errors.invalid_parameter(
@@ -92,7 +95,12 @@ def _checked(name: str, value: AttributeValue) -> AttributeValue:
             f"The type of message (user) attribute '{name}' is invalid. You must use only the "
             "following supported type prefixes: Binary, Number, String."
         )
-    kind, text, data = typed[1], value.string_value, value.binary_value
+    return typed[1]
+
+
+def _checked(name: str, value: AttributeValue) -> AttributeValue:
+    data_type, text, data = value.data_type or "", value.string_value, value.binary_value
+    kind = _kind(name, data_type)
     if not (data if kind == "Binary" else text):
         raise errors.invalid_parameter(
             f"Message (user) attribute '{name}' must contain a non-empty value of type '{kind}'."
@@ -115,6 +123,8 @@ def _checked(name: str, value: AttributeValue) -> AttributeValue:
 
 
 def _trimmed_number(name: str, text: str) -> str:
+    if _is_plain_integer(text):
+        return text
     if not _is_number(text):
         raise errors.invalid_parameter(
             f"Can't cast the value of message (user) attribute '{name}' to a number."

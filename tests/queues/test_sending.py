@@ -76,8 +76,9 @@ def test_attribute_digests_are_those_that_aws_gave(queue):
 def test_the_trace_header_comes_from_a_system_attribute_or_the_request(sqs, queue):
     sent = queue.send("x", MessageSystemAttributes={"AWSTraceHeader": text(TRACE)})
     assert sent["MD5OfMessageSystemAttributes"] == "5ae4d5d7636402d80f4eb6d213245a88"
-    with refused(INVALID):
-        queue.send("x", MessageSystemAttributes={"SenderId": text("me")})
+    for names in (["SenderId"], ["AWSTraceHeader", "SenderId"]):
+        with refused(INVALID):
+            queue.send("x", MessageSystemAttributes=dict.fromkeys(names, text("me")))
     sqs.meta.events.register(
         "before-sign", lambda request, **_: request.headers.add_header("X-Amzn-Trace-Id", "Root=2")
     )

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import sqlite3
 import stat
 import sys
@@ -89,23 +90,25 @@ async def test_mass_expiry_gives_other_work_a_turn(rig):
 async def test_a_receive_runs_no_more_code_at_depth(rig):
     async def lines_run():
         lines = []
+        gc.disable()  # or the finalizers of other tests' garbage would be counted too
         sys.settrace(trace := lambda frame, *_: lines.append(1) or trace)
         try:
             [entry] = await store.lease(QUEUE, 1, SECOND, None)
             await store.remove(QUEUE, [entry.receipt])
         finally:
             sys.settrace(None)
+            gc.enable()
         return len(lines)
 
     await rig.close()
     store = rig.store = EmbeddedStore.in_memory(rig.clock, StoreOptions())
     async with store.edit_catalog() as edit:
         edit.put(QUEUE)
-    await rig.send(*["x"] * 10)
+    await rig.send(*["x"] * 1000)
     await lines_run()
     shallow = await lines_run()
     await rig.send(*["x"] * 50_000)
-    assert await lines_run() < shallow + 20
+    assert await lines_run() == shallow
 
 
 async def test_a_group_is_noisy_by_processing_time_and_quiet_after_five_idle_minutes(rig):

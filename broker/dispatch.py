@@ -11,11 +11,10 @@ import structlog
 
 from fanq.broker.auth import Authenticator, is_open
 from fanq.broker.auth.errors import unsigned, wrong_scope
+from fanq.broker.call_counts import count_other_call
 from fanq.broker.http.guards import SUBSCRIPTION_LINKS, Guards
 from fanq.broker.http.messages import Client, Request, Response
 from fanq.broker.node import Node
-from fanq.broker.services.cloudwatch.billing import count_other_call
-from fanq.broker.services.cloudwatch.timings import Timings
 from fanq.broker.wire.limits import MAX_ERROR_CHARACTERS
 from fanq.broker.wire.operation import Operation, Refuse, Unroutable
 from fanq.broker.wire.routing import Router
@@ -48,7 +47,7 @@ class Dispatcher:
         self._region = node.settings.region
         self._running: set[asyncio.Task[Any]] = set()
         """The actions that run in a task of their own."""
-        self._timings = node.service(Timings)
+        self._timings = node.timings
         self._calls_until_timed = 1
 
     async def dispatch(self, request: Request, client: Client) -> Response:

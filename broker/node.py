@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, cast
 from fanq.broker.jobs import Jobs
 from fanq.broker.settings import Settings
 from fanq.broker.system_time import steady_time
+from fanq.broker.timings import Timings
 from fanq.core.api import Api
 from fanq.core.clock import Clock
 from fanq.core.discovery import import_children
@@ -28,6 +29,7 @@ class Node:
         self.store = store
         self.catalog = store.catalog
         self.jobs = Jobs(store, clock)
+        self.timings = Timings(store)
         self.sqs = Sqs(
             store,
             clock,

@@ -16,7 +16,6 @@ from fanq.broker.services.cloudwatch.gauges import take_sample
 from fanq.broker.services.cloudwatch.history import KEPT_MINUTES
 from fanq.broker.services.cloudwatch.metrics import CALL_COUNTERS, EXTREMES, kind_of
 from fanq.broker.services.cloudwatch.recorder import Recorder
-from fanq.broker.services.cloudwatch.timings import Timings
 from fanq.core.access import decide
 from fanq.core.arn import DEFAULT_ACCOUNT
 from fanq.core.call import Call
@@ -94,7 +93,7 @@ async def metrics(request: web.Request) -> web.Response:
     may_time = call.caller.account == DEFAULT_ACCOUNT and (
         decide(call, "cloudwatch:GetMetricData", "*", DEFAULT_ACCOUNT, None).allowed
     )
-    timings, now = node.service(Timings) if may_time else None, node.clock.now()
+    timings, now = node.timings if may_time else None, node.clock.now()
 
     def render() -> bytes:
         from fanq.broker.services.cloudwatch import prometheus  # slow to import

@@ -5,7 +5,6 @@ from fanq.broker.services.cloudwatch.alarms.evaluator import Evaluator
 from fanq.broker.services.cloudwatch.api import CLOUDWATCH
 from fanq.broker.services.cloudwatch.recorder import Recorder
 from fanq.broker.services.cloudwatch.service import CloudWatch
-from fanq.broker.services.cloudwatch.timings import Timings
 from fanq.core.discovery import import_children
 
 import_children(f"{__name__}.actions")
@@ -15,6 +14,5 @@ def install(node: Node) -> None:
     recorder = Recorder(node)
     cloudwatch = CloudWatch(node, recorder)
     node.provide(recorder)
-    node.provide(Timings(node))
     node.provide(cloudwatch, CLOUDWATCH)
     node.provide(Evaluator(cloudwatch))

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector, CollectorRegistry
 
 from fanq.broker.services.cloudwatch.billing import Billing
 from fanq.broker.services.cloudwatch.metrics import QUEUES, TOPICS, Kind, kind_of
-from fanq.broker.services.cloudwatch.timings import BOUNDS, Histogram, Timings
+from fanq.broker.timings import BOUNDS, Histogram, Timings
 from fanq.core.clock import SECOND, Millis
 
 _BILLING = {

@@ -5,7 +5,6 @@ import subprocess
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from fanq.broker.services.cloudwatch.timings import Timings
 from tests.broker.auth.support import send, signed_headers, statement, users
 from tests.broker.services.cloudwatch.scene import Scene, arn_of
 from tests.support.programs import system_program
@@ -119,7 +118,7 @@ def test_a_caller_sees_only_the_queues_that_it_may_count(start_broker):
 
 
 def test_few_calls_are_timed_under_load_and_all_of_them_when_it_is_quiet(broker):
-    timings, now = broker.node.service(Timings), 100.0
+    timings, now = broker.node.timings, 100.0
     for _ in range(200):
         now += timings.next_stride(now) * 0.00001
     assert timings.stride == 97

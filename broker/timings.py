@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 
-from fanq.broker.node import Node
+from fanq.queues.store import Store
 
 BOUNDS = (1e-05, 2.5e-05, 5e-05, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
           0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 25.0)  # fmt: skip
@@ -25,7 +25,7 @@ class Histogram:
 
 
 class Timings:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, store: Store) -> None:
         self.requests: defaultdict[tuple[str, str], Histogram] = defaultdict(Histogram)
         """By service and action."""
         self.refusals: Counter[tuple[str, str, str]] = Counter()
@@ -34,7 +34,7 @@ class Timings:
         self.stride = 1
         """How many calls the one that is being timed stands for."""
         self._last_timed_at = 0.0
-        node.store.time_commits(self.commits.observe)
+        store.time_commits(self.commits.observe)
 
     def next_stride(self, now: float) -> int:
         """Time every call of a quiet broker, and few of a busy one."""

@@ -11,10 +11,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from importlib import import_module
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fanq.broker.auth import is_open
-from fanq.broker.node import Node
 from fanq.core.errors import SetupError
 
 if TYPE_CHECKING:
@@ -79,13 +77,6 @@ class Outbound:
         self._rules = rules
         self._session: ClientSession | None = None
         self._opened = AsyncExitStack()
-
-    @classmethod
-    def for_node(cls, node: Node) -> Self:
-        settings = node.settings
-        outbound = cls(AddressRules(settings.allow_outbound, allow_private=is_open(settings)))
-        node.jobs.cleanup.push_async_callback(outbound.close)
-        return outbound
 
     async def request(
         self,

@@ -3,7 +3,6 @@
 from functools import partial
 
 from fanq.broker.node import Node
-from fanq.broker.outbound import Outbound
 from fanq.broker.services.functions import Functions
 from fanq.broker.services.sns import archives, expiry
 from fanq.broker.services.sns.outboxes import Outboxes
@@ -41,7 +40,6 @@ def install(node: Node) -> None:
     )
     node.provide(sns, SNS)
     node.provide(signer)
-    node.provide(Outbound.for_node(node))
     Outboxes(node, sns).start()
     archives.start(node, sns)
     expiry.start(node, sns)

@@ -11,6 +11,7 @@ import structlog
 from fanq.core.catalog import Resource
 from fanq.core.clock import Clock, Millis
 from fanq.core.errors import ApiError
+from fanq.core.turns import Turns
 from fanq.queues.store import Store
 
 log = structlog.get_logger()
@@ -31,6 +32,7 @@ class Jobs:
         self._stopped = False
         self.enabled = True
         """If not, this node takes on none of the jobs that any node could run."""
+        self.turns = Turns()
         self.cleanup = AsyncExitStack()
         """Unwound once every job has stopped, while the store is still open."""
 

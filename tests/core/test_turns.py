@@ -1,0 +1,60 @@
+import asyncio
+from collections import Counter
+
+import pytest
+
+from fanq.core.turns import TURN_BYTES, Portions, Turns
+from tests.support.turns import counting_turns
+
+
+async def test_many_jobs_together_do_about_one_allowance_of_work_in_a_turn():
+    turns, work = Turns(), Counter()
+
+    async def job():
+        for _ in range(20):
+            await turns.take(50_000)
+            work[turn()] += 50_000
+
+    with counting_turns() as turn:
+        await asyncio.gather(*(job() for _ in range(100)))
+    assert work.total() == 100_000_000
+    assert TURN_BYTES / 2 < max(work.values()) < TURN_BYTES * 1.1
+
+
+async def test_steps_larger_than_a_turn_go_one_to_a_turn_in_the_order_asked():
+    turns, steps = Turns(), []
+
+    async def job(name):
+        await turns.take(3 * TURN_BYTES)
+        steps.append((name, turn()))
+
+    with counting_turns() as turn:
+        await asyncio.gather(*map(job, range(5)))
+    assert [name for name, _ in steps] == [0, 1, 2, 3, 4]
+    assert len({number for _, number in steps}) == 5
+
+
+async def test_small_work_does_not_wait():
+    turns = Turns()
+    with counting_turns() as turn:
+        for _ in range(100):
+            await turns.take(256)
+        assert turn() == 0
+
+
+async def test_a_job_cancelled_in_line_holds_up_no_other():
+    turns = Turns()
+    await turns.take(TURN_BYTES)
+    jobs = [asyncio.ensure_future(turns.take(TURN_BYTES)) for _ in range(4)]
+    await asyncio.sleep(0)
+    jobs[1].cancel()
+    await asyncio.wait(jobs)
+    assert [job.cancelled() for job in jobs] == [False, True, False, False]
+
+
+@pytest.mark.parametrize(("size", "count"), [(10, 100), (100_000, 5), (2**20, 1)])
+async def test_a_reader_starts_with_one_message_and_then_reads_as_many_as_fit_a_turn(size, count):
+    portions = Portions(Turns(), most=100)
+    assert await portions.next() == 1
+    portions.saw(size, 1)
+    assert await portions.next() == count

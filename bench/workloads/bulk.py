@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from bench.connection import BenchError
-from bench.dialects import Json
+from bench.dialects import Json, Shape
 from bench.process import Server
 from bench.scenes import BATCH, create_queue, queue_attribute, queue_route, steady_rates, visible
 from bench.traffic import Route, Traffic
@@ -61,12 +61,16 @@ async def purge(trial: Trial) -> Figures:
 @workload(NO_STALL, peers=[])
 async def redrive(trial: Trial) -> Figures:
     """StartMessageMoveTask of 1,000,000 from a dead-letter queue."""
+    return await move_back(trial, BATCH, 1_000_000)
+
+
+async def move_back(trial: Trial, shape: Shape, full_size: int) -> Figures:
     async with trial.server() as server:
-        dead = await queue_route(server, BATCH, "dead")
+        dead = await queue_route(server, shape, "dead")
         dead_arn = await queue_attribute(server, dead.url, "QueueArn")
         policy = json.dumps({"deadLetterTargetArn": dead_arn, "maxReceiveCount": 5})
         url = await create_queue(server, "work", RedrivePolicy=policy)
-        count = (await filled(trial, server, dead)).expected
+        count = (await filled(trial, server, dead, shape, full_size)).expected
         arns = {"SourceArn": dead_arn}
         arns["DestinationArn"] = await queue_attribute(server, url, "QueueArn")
         start = partial(server.sqs, "StartMessageMoveTask", **arns)
@@ -98,9 +102,11 @@ async def export(trial: Trial) -> Figures:
         return {RATE: count / took, "done in s": took, "cpu s": cpu, "file MB": file_mb}
 
 
-async def filled(trial: Trial, server: Server, route: Route) -> Traffic:
-    traffic = Traffic(server, [route], BATCH)
-    await traffic.fill(trial.scaled(1_000_000))
+async def filled(
+    trial: Trial, server: Server, route: Route, shape: Shape = BATCH, full_size: int = 1_000_000
+) -> Traffic:
+    traffic = Traffic(server, [route], shape)
+    await traffic.fill(trial.scaled(full_size))
     return traffic
 
 
@@ -111,8 +117,24 @@ async def advance_clock(server: Server, seconds: int) -> None:
 async def watch(
     trial: Trial, server: Server, start: Callable[[], Awaitable[object]], url: str, count: int
 ) -> Figures:
-    """Start the work, and time a bystander's calls until `url` holds `count` messages and for a
-    while after, since clearing up may go on in the background."""
+    """Start the work, and time a bystander's calls until `url` holds `count` messages."""
+
+    async def work() -> None:
+        await start()
+        deadline = time.monotonic() + 900
+        while (found := await visible(server, url)) != count:
+            if time.monotonic() > deadline:
+                raise BenchError(f"the queue holds {found} messages and should hold {count}")
+            await asyncio.sleep(0.02)
+
+    return await beside_a_bystander(trial, server, work)
+
+
+async def beside_a_bystander(
+    trial: Trial, server: Server, work: Callable[[], Awaitable[object]]
+) -> Figures:
+    """Time another client's calls during the work and for a while after, since clearing up may go
+    on in the background."""
     await create_queue(server, "bystander")
     request = server.sqs_request("GetQueueUrl", QueueName="bystander")
     bystander = server.connection()
@@ -129,11 +151,7 @@ async def watch(
     done, asking = asyncio.Event(), asyncio.create_task(keep_asking())
     with trial.measure(server) as usage:
         began = time.perf_counter()
-        await start()
-        while (found := await visible(server, url)) != count:
-            if time.perf_counter() - began > 900:
-                raise BenchError(f"the queue holds {found} messages and should hold {count}")
-            await asyncio.sleep(0.02)
+        await work()
         took = time.perf_counter() - began
         await asyncio.sleep(trial.seconds)
     done.set()

@@ -1,15 +1,15 @@
 """The connection pool, and the lanes in which concurrent calls come to share a statement.
 
 A lane runs one step at a time. Calls that arrive meanwhile wait, and the next step serves them
-all, so an idle node adds no delay and a busy one pays for a round trip and a commit only once.
+all, so an idle node sets no timer and a busy one pays for a round trip and a commit only once.
 """
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from contextlib import asynccontextmanager
+from typing import Any, TypeAlias, TypeVar
 
 import asyncpg
 import structlog
@@ -18,15 +18,14 @@ from fanq.core.errors import StoreUnavailable
 from fanq.queues import errors
 from fanq.storage.options import StoreOptions
 from fanq.storage.postgres import sql
-
-if TYPE_CHECKING:
-    from asyncpg.pool import PoolConnectionProxy
+from fanq.storage.postgres.pool import Connection as Connection
+from fanq.storage.postgres.pool import Pool
+from fanq.storage.postgres.pool import connect as connect
 
 log = structlog.get_logger()
 T = TypeVar("T")
 R = TypeVar("R")
 
-Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record] | PoolConnectionProxy[asyncpg.Record]"
 Step: TypeAlias = Callable[[Connection, list[T]], Awaitable[Sequence[R | Exception]]]
 """Serves several requests at once, and gives each its result or its refusal."""
 _Waiting: TypeAlias = tuple[Any, "asyncio.Future[Any]", int]
@@ -37,36 +36,13 @@ _HARMLESS = (asyncpg.NoDataFoundError, asyncpg.DeadlockDetectedError, asyncpg.Da
 """The failures that say nothing against the connection."""
 
 POOL_SIZE = 8
-CONNECT_SECONDS = 5
 STEP_SECONDS = 15
 MESSAGE_WEIGHT = 4096
 """What a row weighs beside its bytes, in the filling of a step."""
 _STEP_WEIGHT = 500 * MESSAGE_WEIGHT
-
-_SERVER_SETTINGS = {
-    "application_name": "fanq",
-    "default_transaction_isolation": "read committed",
-    # A node that hangs in a transaction must not keep a queue's lock.
-    "idle_in_transaction_session_timeout": "10s",
-    # Nor may one that has vanished keep its connections for hours.
-    "tcp_keepalives_idle": "30",
-    "tcp_keepalives_interval": "5",
-    # Each statement has one right plan, an indexed one, whatever the statistics say.
-    "plan_cache_mode": "force_generic_plan",
-    "enable_seqscan": "off",
-    "enable_bitmapscan": "off",
-    "jit": "off",
-}
-_CONNECTING: dict[str, Any] = {
-    "server_settings": _SERVER_SETTINGS,
-    "timeout": CONNECT_SECONDS,
-    "target_session_attrs": "primary",  # of the hosts that the URL lists
-}
-
-
-async def connect(url: str) -> Connection:
-    connection: Connection = await asyncpg.connect(url, **_CONNECTING)
-    return connection
+_GATHER_SECONDS = 0.002
+_QUIET_TURNS = 4
+"""A request takes one turn of the loop to be read, and another to reach its lane."""
 
 
 def unavailable() -> StoreUnavailable:
@@ -103,29 +79,17 @@ class Database:
         self._lanes: dict[Hashable, deque[_Waiting]] = {}
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
         self._last_complaint = ""
-        self._pool = asyncpg.create_pool(
-            url,
-            min_size=0,
-            max_size=POOL_SIZE,
-            init=self._prepare,
-            reset=_keep_session,
-            **_CONNECTING,
-        )
-
-    async def open(self) -> None:
-        await self._pool
+        self._pool = Pool(url, POOL_SIZE, self._prepare)
 
     async def close(self) -> None:
         """Let the steps in progress end."""
         while self._tasks:
             await asyncio.wait(self._tasks.values())
-        with suppress(*FAILURES):
-            async with asyncio.timeout(CONNECT_SECONDS):
-                await self._pool.close()  # which falls back on cutting the connections
+        await self._pool.close()
 
     async def renew_connections(self) -> None:
         """After a failover the idle ones may lead nowhere, and each would cost a timeout."""
-        await self._pool.expire_connections()
+        self._pool.renew()
 
     def submit(
         self,
@@ -167,14 +131,18 @@ class Database:
         """A connection for a limited time, with the database's errors put in the API's terms."""
         seconds = None if patient else STEP_SECONDS
         try:
-            async with asyncio.timeout(seconds), self._pool.acquire() as connection:
+            async with asyncio.timeout(seconds):
+                connection = await self._pool.take()
                 try:
                     yield connection
                 except _HARMLESS:
                     raise
                 except (asyncio.CancelledError, *FAILURES):
-                    _discard(connection)
+                    # It may be hung, or lead to a server that was demoted.
+                    connection.terminate()
                     raise
+                finally:
+                    self._pool.give_back(connection)
         except asyncpg.NoDataFoundError:
             raise errors.no_such_queue() from None
         except asyncpg.DataError as error:
@@ -200,6 +168,7 @@ class Database:
         self, key: Hashable, step: Step[Any, Any], waiting: deque[_Waiting], only_if_awaited: bool
     ) -> None:
         while waiting:
+            await _gather(waiting)
             batch: list[_Waiting] = []
             results: Sequence[Any] = ()
             try:
@@ -235,6 +204,15 @@ class Database:
             return results
 
 
+async def _gather(waiting: deque[_Waiting]) -> None:
+    """Let a lane fill while callers keep coming. A step costs as much as a dozen rows in it."""
+    deadline, quiet_turns = time.perf_counter() + _GATHER_SECONDS, 0
+    while quiet_turns < _QUIET_TURNS and time.perf_counter() < deadline:
+        before = len(waiting)
+        await asyncio.sleep(0)
+        quiet_turns = quiet_turns + 1 if len(waiting) == before else 0
+
+
 def _take_batch(waiting: deque[_Waiting], only_if_awaited: bool) -> list[_Waiting]:
     batch = []
     room = _STEP_WEIGHT
@@ -244,13 +222,3 @@ def _take_batch(waiting: deque[_Waiting], only_if_awaited: bool) -> list[_Waitin
             batch.append(call)
             room -= weight
     return batch
-
-
-def _discard(connection: Connection) -> None:
-    """Close a connection that may be hung, in a transaction, or to a server that was demoted."""
-    with suppress(asyncpg.InterfaceError):  # the pool has taken back one that the server closed
-        connection.terminate()
-
-
-async def _keep_session(_: Connection) -> None:
-    """Spares the round trip with which the pool would reset each connection that it takes back."""

@@ -71,23 +71,23 @@ class Messages:
             rows.append(
                 (
                     queue.id,
-                    entry.sequence or None,
+                    entry.sequence,
                     entry.visible_at,
                     entry.first_received_at,
-                    message.sent_at,
                     entry.receive_count,
-                    message.size,
-                    None if queue.fifo else message.group or "",
+                    None if queue.fifo else message.group,
                     fifo_group(message) if queue.fifo else None,
+                    message.sent_at,
+                    message.size,
                     data,
                 )
             )
             size += len(data)
             if size > _BYTES_PER_INSERT:
-                await connection.execute(sql.messages.insert, *zip(*rows, strict=True))
+                await connection.execute(sql.messages.insert, *_columns(rows))
                 rows, size = [], 0
         if rows:
-            await connection.execute(sql.messages.insert, *zip(*rows, strict=True))
+            await connection.execute(sql.messages.insert, *_columns(rows))
 
     async def add(
         self, connection: Connection, queue: Queue, entries: Sequence[Entry]
@@ -117,6 +117,17 @@ class Messages:
         for tap in self.taps.get(queue.id, ()):
             for entry in entries:
                 tap(entry.message)
+
+
+def _columns(rows: list[tuple[object, ...]]) -> list[tuple[object, ...]]:
+    """The arrays to insert. Encoding one is slow, so those that say nothing are cut short."""
+    columns = list(zip(*rows, strict=True))
+    if columns[0].count(rows[0][0]) == len(rows):
+        columns[0] = rows[0][:1]
+    for place, usual in enumerate((UNNUMBERED, 0, 0, 0, None, None), start=1):
+        if columns[place].count(usual) == len(rows):
+            columns[place] = ()
+    return columns
 
 
 async def index_arrivals(

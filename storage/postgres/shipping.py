@@ -93,6 +93,8 @@ class Cargo:
     def _repeated(self, mark: Mark) -> Mark | None:
         """The mark that this one repeats. If there is none, this one is kept."""
         if earlier := self.known_marks.get((mark.owner, mark.key)):
+            # Written again, so that the commit waits for the standby, which may not have it yet.
+            self.marks.append(earlier)
             return earlier
         self.known_marks[mark.owner, mark.key] = mark
         self.marks.append(mark)

@@ -100,7 +100,6 @@ class PostgresStore:
         return store
 
     async def _start(self) -> None:
-        await self._database.open()
         try:
             await self._session.begin()
         except BaseException:

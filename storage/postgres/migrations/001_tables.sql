@@ -80,7 +80,9 @@ ALTER TABLE messages ALTER data SET STORAGE EXTERNAL;  -- ciphertext does not co
 CREATE INDEX messages_fresh ON messages (bin, tenant, sequence)
     WHERE visible_at = 0 AND tenant IS NOT NULL;
 CREATE INDEX messages_timed ON messages (bin, visible_at, sequence) WHERE visible_at > 0;
-CREATE INDEX messages_by_age ON messages (bin, sent_at) WHERE sent_at >= 0;
+-- A lease changes the last column. Were the key unchanged, PostgreSQL would search each full page
+-- for old versions to drop, at a sixth of its time, though these rows are about to be deleted.
+CREATE INDEX messages_by_age ON messages (bin, sent_at, receive_count) WHERE sent_at >= 0;
 CREATE INDEX messages_by_fifo_group ON messages (bin, fifo_group, sequence)
     WHERE fifo_group IS NOT NULL;
 

@@ -3,25 +3,26 @@
 -- whether or not it has been swept away yet.
 
 -- name: insert
--- One array for each column, beginning with the queues' ids. A null sequence takes the next one.
-WITH arriving AS MATERIALIZED (
-    SELECT CASE owner
-               WHEN ($1::bigint[])[1] THEN (SELECT bin_of(($1::bigint[])[1]))  -- looked up once
-               ELSE coalesce((SELECT bin FROM owners WHERE id = owner), bin_of(owner))
-           END AS bin,
-           coalesce(given_sequence, nextval('sequences')) AS sequence, *
-    FROM unnest(
-        $1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[],
-        $6::integer[], $7::integer[], $8::text[], $9::text[], $10::bytea[]
-    ) AS _(
-        owner, given_sequence, visible_at, first_received_at, sent_at,
-        receive_count, size, tenant, fifo_group, data
-    )
-)
+-- One array for each column, beginning with the queues' ids. An array may end early, and the rest
+-- then have the usual value: the first queue, the next sequence, no group, or 0.
 INSERT INTO messages
-SELECT bin, sequence, visible_at, first_received_at, sent_at, receive_count, size,
-       key_of(bin, sequence), tenant, fifo_group, data
-FROM arriving
+SELECT bin, sequence, coalesce(visible_at, 0), coalesce(first_received_at, 0), sent_at,
+       coalesce(receive_count, 0), size, key_of(bin, sequence),
+       CASE WHEN fifo_group IS NULL THEN coalesce(tenant, '') END, fifo_group, data
+FROM (
+    SELECT CASE WHEN owner IS NULL THEN (SELECT bin_of(($1::bigint[])[1]))  -- looked up once
+                ELSE coalesce((SELECT bin FROM owners WHERE id = owner), bin_of(owner))
+           END AS bin,
+           coalesce(nullif(given_sequence, 0), nextval('sequences')) AS sequence, *
+    FROM (
+        SELECT nullif(unnest($1::bigint[]), ($1::bigint[])[1]) AS owner,
+               unnest($2::bigint[]) AS given_sequence, unnest($3::bigint[]) AS visible_at,
+               unnest($4::bigint[]) AS first_received_at, unnest($5::integer[]) AS receive_count,
+               unnest($6::text[]) AS tenant, unnest($7::text[]) AS fifo_group,
+               unnest($8::bigint[]) AS sent_at, unnest($9::integer[]) AS size,
+               unnest($10::bytea[]) AS data
+    ) AS given
+) AS arriving
 
 -- name: prepare
 -- The catalog's version, and $1 new sequences.

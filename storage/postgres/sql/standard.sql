@@ -9,13 +9,13 @@
 WITH queue AS (
     SELECT bin_of($1) AS id
 ), due AS (
-    SELECT key, sequence, receive_count, tenant FROM messages
+    SELECT ctid AS place, sequence, receive_count, tenant FROM messages
     WHERE bin = (TABLE queue) AND visible_at > 0 AND visible_at <= $8 AND sent_at > $10
       AND tenant <> ALL ($3::text[]) AND sequence <> ALL ($4::bigint[])
     ORDER BY visible_at, sequence LIMIT $2 FOR UPDATE SKIP LOCKED
 ), fresh AS (
     SELECT first.* FROM unnest($5::text[], $6::integer[]) AS share(tenant, size), LATERAL (
-        SELECT key, sequence, receive_count, tenant FROM messages
+        SELECT ctid AS place, sequence, receive_count, tenant FROM messages
         WHERE bin = (TABLE queue) AND visible_at = 0 AND tenant = share.tenant
           AND sequence >= $7 AND sent_at > $10
         ORDER BY sequence LIMIT share.size FOR UPDATE SKIP LOCKED
@@ -26,7 +26,7 @@ WITH queue AS (
     UPDATE messages
     SET visible_at = $9, receive_count = receive_count + 1,
         first_received_at = CASE first_received_at WHEN 0 THEN $8 ELSE first_received_at END
-    WHERE key = ANY (ARRAY(SELECT key FROM picked WHERE receive_count < $11))
+    WHERE ctid = ANY (ARRAY(SELECT place FROM picked WHERE receive_count < $11))
     RETURNING data, sequence, visible_at, receive_count, first_received_at, tenant
 )
 TABLE leased

@@ -73,7 +73,10 @@ SET messages = tallies.messages + excluded.messages, bytes = tallies.bytes + exc
 DELETE FROM resources WHERE data IS NULL AND version < (SELECT catalog_version - $1 FROM store)
 
 -- name: forget_abandoned_jobs
-DELETE FROM jobs WHERE pg_try_advisory_xact_lock_shared(node)
+-- It waits for no row, and so cannot deadlock with a node that is claiming them.
+DELETE FROM jobs WHERE name IN (
+    SELECT name FROM jobs WHERE pg_try_advisory_xact_lock_shared(node) FOR UPDATE SKIP LOCKED
+)
 
 -- name: cluttered_tables
 -- A vacuum reads a table's indexes whole, so a larger table waits for more dead rows. But only so

@@ -6,6 +6,7 @@ from fanq.core.call import Call
 from fanq.core.catalog import Edit, StaleCatalog
 from fanq.core.ids import new_uuid
 from fanq.core.records import Record
+from fanq.core.turns import Turns
 from fanq.queues.queue import Queue
 from fanq.queues.service import Sqs
 from fanq.queues.store import Mark, Overtaken, Shipment, ship_regardless
@@ -35,6 +36,7 @@ class Sns:
         sqs: Sqs,
         signer: envelope.Signer,
         spawn: Spawn,
+        turns: Turns,
         base_url: Callable[[Subscription], str],
         authorise_function: Callable[[Call, str], None],
         quotas: limits.Quotas,
@@ -46,6 +48,7 @@ class Sns:
         self.store = sqs.store
         self.catalog = sqs.catalog
         self.clock = sqs.clock
+        self.turns = turns
         self.quotas = quotas
         self.authorise_function = authorise_function
         self.directory = Directory(self.store)

@@ -32,6 +32,7 @@ def install(node: Node) -> None:
         node.sqs,
         signer,
         node.jobs.spawn,
+        node.jobs.turns,
         partial(_base_url, node),
         partial(_authorise_function, node),
         quotas,

@@ -14,11 +14,12 @@ import os
 import re
 import shlex
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+from tests.support.ports import free_port
 
 ROOT = Path(__file__).parent.parent
 _BLOCK = re.compile(r"^```(\w+)([^\n]*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -35,11 +36,6 @@ _LENIENT = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 def blocks(page):
     """The language, the rest of the opening line, and the text of each block of docs/<page>."""
     return _BLOCK.findall((ROOT / "docs" / page).read_text())
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def run_page(page, folder, *, port=None):

@@ -3,14 +3,13 @@
 Each set is installed under .tools/ on first use, and again when its list of requirements changes.
 """
 
-import fcntl
 import shutil
 import subprocess
 import sys
 
 from uv import find_uv_bin
 
-from tests.support.programs import TOOLS, system_program
+from tests.support.programs import TOOLS, installing, system_program
 
 
 def python_with(name, *requirements):
@@ -37,9 +36,7 @@ def node_modules_with(name, *requirements):
 def _installed(name, requirements, install):
     folder = TOOLS / name
     stamp, wanted = folder / "installed", "\n".join(requirements)
-    TOOLS.mkdir(exist_ok=True)
-    with (TOOLS / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # xdist makes several callers
+    with installing(name):
         if not (stamp.exists() and stamp.read_text() == wanted):
             shutil.rmtree(folder, ignore_errors=True)
             install(folder)

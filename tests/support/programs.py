@@ -4,6 +4,7 @@ import fcntl
 import os
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 TOOLS = Path(__file__).parents[2] / ".tools"
@@ -15,16 +16,23 @@ def system_program(name, *packages):
     def found():
         return name if name.startswith("/") and os.path.exists(name) else shutil.which(name)
 
-    if not found():
-        TOOLS.mkdir(exist_ok=True)
-        with (TOOLS / "apt.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # apt admits one caller, and xdist makes several
-            if not found():
-                _install(packages or [name])
-    return found()
+    with installing("apt"):  # a program can be found well before it is ready to run
+        if not found():
+            apt_install(*packages or [name])
+        return found()
 
 
-def _install(packages):
+@contextmanager
+def installing(name):
+    """Keeps xdist's other workers away from what is being installed."""
+    TOOLS.mkdir(exist_ok=True)
+    with (TOOLS / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def apt_install(*packages):
+    """Call it within `installing("apt")`, since apt admits one caller."""
     if not shutil.which("apt-get"):
         raise RuntimeError(f"The tests need {', '.join(packages)}. Install that and run again.")
     sudo = [] if os.geteuid() == 0 else ["sudo"]

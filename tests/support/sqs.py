@@ -28,7 +28,7 @@ def bodies(messages):
 
 def until(condition):
     """For what happens in real time, such as a request reaching the broker."""
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 60
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.002)

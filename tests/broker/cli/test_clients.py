@@ -7,7 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from fanq.broker.cli import main
-from tests.docs_pages import free_port
+from tests.support.ports import free_port
+from tests.support.sqs import until
 
 CONFIG = {
     "topics": {"orders": {}, "log.fifo": {}},
@@ -149,8 +150,17 @@ def test_redrive_moves_dead_letters_back_or_elsewhere(cli, sqs):
 def test_interrupting_a_redrive_cancels_it(background, broker, sqs, clock):
     dead_letters(sqs, 5)
     clock.freeze()
+    actions = []
+
+    async def note(api, action, call, request, proceed):
+        actions.append(action.name)
+        return await proceed()
+
+    broker.server.dispatcher.interceptors.append(note)
     redrive = background("redrive", "dead", "--rate", "1")
     assert "Moving" in redrive.stderr.readline()
+    # Python can lose an interrupt that comes during an import, and by now those are done.
+    until(lambda: actions.count("ListMessageMoveTasks") > 1)
     redrive.send_signal(signal.SIGINT)
     assert redrive.wait() == 1
     [task] = sqs.list_message_move_tasks(SourceArn="arn:aws:sqs:us-east-1:000000000000:dead")[

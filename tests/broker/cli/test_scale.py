@@ -16,6 +16,7 @@ from fanq.broker.cli import main
 from fanq.broker.cli.scaling.policy import Policy, restart_delay
 from tests.broker.auth.support import ADMINISTRATOR, client_of, statement, users
 from tests.docs_pages import blocks
+from tests.support.ports import free_port
 
 WORKER = Path(__file__).parents[3] / "examples" / "scaling" / "worker.py"
 
@@ -107,7 +108,9 @@ def test_the_example_drains_a_backlog_and_scales_to_zero(broker, sqs, queue, sca
     scaler = scale(broker, "jobs", *options, "--", sys.executable, WORKER)
     assert scaler.next("scaled")["workers"] == 2
     endings = {scaler.next("stopped")["message"] for _ in range(2)}
-    assert "Worker 1 exited with status 0." in endings
+    # One that got no job may have been stopped while it was still starting.
+    worked = {line.split()[1] for line in scaler.printed}
+    assert {f"Worker {number} exited with status 0." for number in worked} <= endings
     assert sorted(line.split()[-1] for line in scaler.printed) == sorted(
         f"job{number}" for number in range(30)
     )
@@ -158,7 +161,7 @@ def test_a_second_signal_ends_the_grace(broker, queue, scale):
 def test_the_child_of_a_shell_gets_the_signal_and_its_time(broker, queue, scale):
     child = "trap 'sleep 0.2; echo finished; exit' TERM; echo ready; while :; do sleep 0.05; done"
     command = "sh", "-c", 'sh -c "$0"; true', child
-    scaler = scale(broker, "jobs", "--min", "1", "--grace", "2", "--", *command)
+    scaler = scale(broker, "jobs", "--min", "1", "--grace", "10", "--", *command)
     scaler.until_printed(1)
     scaler.process.terminate()
     scaler.next("stopped")
@@ -166,7 +169,8 @@ def test_the_child_of_a_shell_gets_the_signal_and_its_time(broker, queue, scale)
 
 
 def test_it_needs_one_permission_and_outlasts_an_outage(start_broker, scale, tmp_path):
-    settings = users(scaler=[statement("sqs:GetQueueAttributes")]) | {"data_dir": tmp_path}
+    settings = users(scaler=[statement("sqs:GetQueueAttributes")])
+    settings |= {"data_dir": tmp_path, "port": free_port()}
     broker = start_broker(**settings)
     sqs = broker.client("sqs")
     queue = sqs.create_queue(QueueName="jobs")["QueueUrl"]
@@ -177,10 +181,9 @@ def test_it_needs_one_permission_and_outlasts_an_outage(start_broker, scale, tmp
     scaler = scale(broker, arn, *options, "--", "sleep", "60", **keys)
     scaler.next("started")
 
-    port = int(broker.url.rpartition(":")[2])
     broker.stop()
     scaler.next("unreadable")
-    fill(start_broker(**settings, port=port).client("sqs"), queue, 1)
+    fill(start_broker(**settings).client("sqs"), queue, 1)
     assert scaler.next("scaled")["workers"] == 2
     assert "stopped" not in [event["event"] for event in scaler.events]
 

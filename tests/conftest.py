@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 import structlog
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import fanq
 from tests.support.process import BrokerProcess
@@ -15,6 +16,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whichever of our modules are loaded. That would make a
+# test's examples depend on the tests that ran before it.
+providers.is_local_module_file = lambda _: False
 
 # No test may reach AWS, or take a setting from the developer's machine.
 for name in [name for name in os.environ if name.startswith(("AWS_", "FANQ_"))]:

@@ -143,7 +143,7 @@ def attempts(broker, caller, scene):
     """Each action's name, with its error code or else its result."""
     for api in broker.node.apis:
         client = client_of(broker, caller, CLIENT_NAMES.get(api.name, api.name))
-        for name in api.actions.keys() - NOT_BY_PERMISSION:
+        for name in sorted(api.actions.keys() - NOT_BY_PERMISSION):
             shape = client.meta.service_model.operation_model(name).input_shape
             parameters = made_up(shape, scene) if shape else {}
             try:

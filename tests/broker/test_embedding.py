@@ -111,7 +111,7 @@ def test_a_traceback_shows_no_variables(capsys, monkeypatch):
         url = sqs.create_queue(QueueName="jobs")["QueueUrl"]
         monkeypatch.setattr(broker.node.store, "enqueue", fail)
         with pytest.raises(sqs.exceptions.ClientError):
-            sqs.send_message(QueueUrl=url, MessageBody="private")
+            sqs.send_message(QueueUrl=url, MessageBody="a private body")
     printed = "".join(capsys.readouterr())
     assert "the store broke" in printed
-    assert "private" not in printed
+    assert "a private body" not in printed

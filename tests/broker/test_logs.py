@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import suppress
 
 SCRIPT = """
 import logging, structlog
@@ -36,9 +37,12 @@ def test_logs_are_json_lines_when_redirected_and_tracebacks_show_no_variables():
 def test_logs_are_readable_on_a_terminal_and_a_value_cannot_start_a_line():
     screen, terminal = pty.openpty()
     subprocess.run([sys.executable, "-c", SCRIPT], stderr=terminal, check=True)
-    output = os.read(screen, 10_000).decode()
-    os.close(screen)
     os.close(terminal)
+    output = ""
+    with suppress(OSError):  # which is how a terminal ends on Linux
+        while piece := os.read(screen, 10_000):
+            output += piece.decode()
+    os.close(screen)
     first, second, *_ = output.splitlines()
     assert "queue created" in first and not first.startswith("{")
     assert "from a library" in second

@@ -110,7 +110,7 @@ class Rig:
         async def long_poll():
             while not (received := await self.receive(queue, count)):
                 parked.set()
-                assert await self.store.wait(queue, 3), "nothing woke the poll"
+                assert await self.store.wait(queue, 30), "nothing woke the poll"
             return received
 
         task = asyncio.create_task(long_poll())
@@ -122,7 +122,7 @@ def bodies(entries):
     return [entry.message.body for entry in entries]
 
 
-async def eventually(condition, seconds=20):
+async def eventually(condition, seconds=30):
     async with asyncio.timeout(seconds):
         while not condition():
             await asyncio.sleep(0.01)

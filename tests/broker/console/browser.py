@@ -1,6 +1,7 @@
 """Headless Chromium, and the console as seen through it."""
 
 from contextlib import contextmanager
+from urllib.parse import urldefrag
 
 from playwright.sync_api import sync_playwright
 
@@ -19,6 +20,11 @@ _FLAGS = [
     "--no-proxy-server",
     f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+_CHANGE_ADDRESS = """(url) => new Promise((done) => {
+    if (new URL(url).href === location.href) return done();
+    addEventListener("hashchange", () => done(), { once: true });
+    location.href = url;
+})"""
 
 
 @contextmanager
@@ -60,7 +66,12 @@ class Console:
         return requests
 
     def open(self, address=""):
-        self.page.goto(f"{self.url}/_fanq/#/{address}")
+        """Returns once the page before is gone, so that no check is made on it."""
+        url = f"{self.url}/_fanq/#/{address}"
+        if urldefrag(url).url == urldefrag(self.page.url).url:
+            self.page.evaluate(_CHANGE_ADDRESS, url)
+        else:
+            self.page.goto(url)
 
     def button(self, name):
         return self._scope().get_by_role("button", name=name, exact=True)
@@ -76,7 +87,7 @@ class Console:
             self.field(label).fill(value)
 
     def submit(self, verb):
-        self.button(verb).click()
+        self.dialog.get_by_role("button", name=verb, exact=True).click()
         self.dialog.wait_for(state="detached")
 
     def figure(self, name):

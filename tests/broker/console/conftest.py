@@ -5,7 +5,7 @@ from fanq.testing.kit import Kit
 from tests.broker.console.browser import Console, chromium
 from tests.broker.console.shop import Shop
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=40_000)  # a console that gets slow answers pauses for up to 15 s
 
 
 # Playwright keeps an event loop running in this thread, so it must end before any async test.

@@ -35,7 +35,9 @@ def test_the_map_draws_each_kind_of_connection_with_depths_and_rates(console, ki
         expect(each).to_have_text(re.compile(r"^(?!0/s)[\d.]+/s$"))
     expect(console.button("Queue billing, 20 visible")).to_be_visible()
 
-    boxes = [each.bounding_box() for each in console.main.locator(".drawing button").all()]
+    boxes = console.main.locator(".drawing button").evaluate_all(
+        "(all) => all.map((each) => each.getBoundingClientRect().toJSON())"
+    )
     overlapping = [
         (one, other)
         for number, one in enumerate(boxes)

@@ -15,7 +15,7 @@ import fanq
 from tests.broker.auth.support import HOME, client_of, policy, statement, users
 from tests.broker.console.browser import PLAIN_HOST
 from tests.broker.console.shop import ORDERS, backlog_alarm
-from tests.support.sqs import QueueClient
+from tests.support.sqs import QueueClient, until
 from tests.topics.support import Receiver, Wiring
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -174,6 +174,7 @@ def test_hostile_markup_stays_text_wherever_it_is_shown(console, kit):
     for address in [*shown_on, f"trace/{message_id}"]:
         console.open(address)
         expect(console.main).to_contain_text(HOSTILE)
+        expect(console.main.locator(".loading")).to_have_count(0)
         for line in console.main.locator("summary").all():
             line.click()
         expect(console.main.locator("img, script")).to_have_count(0)
@@ -189,18 +190,17 @@ def test_hostile_markup_stays_text_wherever_it_is_shown(console, kit):
 
 def test_the_browser_itself_refuses_markup_and_other_origins(console):
     console.open()
-    refusals = console.page.evaluate(
+    console.page.evaluate(
         """async () => {
-            const refused = [];
+            window.refused = [];
             const note = (event) => refused.push(event.violatedDirective);
             document.addEventListener("securitypolicyviolation", note);
             try { document.body.innerHTML = "<b>x</b>"; } catch {}
             await fetch(location.href.replace("127.0.0.1", "broker.test")).catch(() => {});
-            await new Promise((resolve) => setTimeout(resolve));
-            return refused;
         }"""
     )
-    assert refusals == ["require-trusted-types-for", "connect-src"]
+    until(lambda: len(console.page.evaluate("refused")) > 1)
+    assert console.page.evaluate("refused") == ["require-trusted-types-for", "connect-src"]
     console.page.goto("about:blank")
     console.faults.clear()
 

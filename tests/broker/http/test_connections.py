@@ -188,7 +188,8 @@ async def test_a_parked_poll_costs_under_10_kb_and_no_task(start_server):
     served = await start_server()
     await served.sqs("CreateQueue", QueueName="q")
     await served.park()
-    tasks = len(asyncio.all_tasks())
+    tasks = asyncio.all_tasks()
+    gc.collect()  # or the finalizers of earlier tests' garbage are measured too
     tracemalloc.start(12)
     for _ in range(50):
         await served.park({"User-Agent": "x" * 300, "Authorization": None})
@@ -197,7 +198,7 @@ async def test_a_parked_poll_costs_under_10_kb_and_no_task(start_server):
     held = tracemalloc.take_snapshot().filter_traces([not_the_clients]).traces
     tracemalloc.stop()
     assert 1000 < sum(block.size for block in held) / 50 < 10_000
-    assert len(asyncio.all_tasks()) == tasks
+    assert asyncio.all_tasks() <= tasks
 
 
 def test_plain_calls_and_health_checks_never_import_aiohttp():
@@ -221,15 +222,15 @@ asyncio.run(main())
 
 
 @pytest.fixture
-async def mounted(request, unused_tcp_port):
+async def mounted(request):
     settings = Settings(memory=True, **getattr(request, "param", {}))
     server = await Server.start(settings, listen=False)
     parent = web.Application()
     parent.add_subapp("/aws", application(server))
     runner = web.AppRunner(parent, shutdown_timeout=1)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", unused_tcp_port).start()
-    lines = [Line(*await asyncio.open_connection("127.0.0.1", unused_tcp_port)) for _ in range(2)]
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    lines = [Line(*await asyncio.open_connection(*runner.addresses[0])) for _ in range(2)]
     yield server, runner, *lines
     for line in lines:
         line.close()

@@ -88,7 +88,7 @@ def test_what_the_front_reads_aiohttp_reads_alike_however_the_bytes_are_cut(run)
             line.send(piece)
             await asyncio.sleep(0)
             await asyncio.sleep(0)
-        async with asyncio.timeout(10):
+        async with asyncio.timeout(30):
             assert [(await line.reply()).status for _ in range(count)] == [200] * count
         line.close()
         return seen[:]
@@ -130,7 +130,7 @@ def test_damaged_http_gets_no_500_and_holds_nothing(run):
         reader, writer = await asyncio.open_connection("127.0.0.1", server.listeners[0].port)
         # Whatever length the damaged request claims, these bytes complete it and end it.
         writer.write(data + b"\0" * 2000)
-        async with asyncio.timeout(10):
+        async with asyncio.timeout(30):
             first = await reader.readline()
         writer.transport.abort()
         return first

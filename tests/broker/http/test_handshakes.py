@@ -16,8 +16,9 @@ LIST = sqs_json("ListQueues")
 
 
 @pytest.fixture(params=[uvloop.new_event_loop, asyncio.SelectorEventLoop], ids=["uvloop", "plain"])
-def run(request):
+def run(request, monkeypatch):
     """Runs a scene against a TLS broker with room for two, whose second listener has no TLS."""
+    monkeypatch.setattr(handshakes, "HANDSHAKE_SECONDS", 600)
 
     async def play(scene):
         complaints = []
@@ -34,7 +35,7 @@ def run(request):
         async with AsyncExitStack() as cleanup:
             cleanup.push_async_callback(served.server.stop)
             cleanup.callback(lambda: [line.close() for line in served.lines])
-            async with asyncio.timeout(5):
+            async with asyncio.timeout(30):
                 await scene(served, served.server.connections, trusting)
         assert not complaints
 
@@ -64,7 +65,8 @@ def test_a_stalled_handshake_holds_a_place_until_its_client_leaves(run):
 
 @pytest.mark.parametrize("sent", [b"", LIST], ids=["silence", "plain HTTP"])
 def test_a_failed_handshake_is_closed_and_gives_up_its_place(run, monkeypatch, sent):
-    monkeypatch.setattr(handshakes, "HANDSHAKE_SECONDS", 0.05)
+    if not sent:
+        monkeypatch.setattr(handshakes, "HANDSHAKE_SECONDS", 0.05)
 
     async def scene(served, connections, trusting):
         line = await served.connect()

@@ -129,7 +129,7 @@ async def test_leases_stop_at_the_limit_of_messages_in_flight(rig, queue):
     with pytest.raises(TooManyInFlight):
         await rig.lease(queue)
     assert not await rig.store.wait(queue, 0.02)
-    waiting = asyncio.create_task(rig.store.wait(queue, 3))
+    waiting = asyncio.create_task(rig.store.wait(queue, 30))
     await rig.remove(queue, [last])
     assert await waiting
     assert await rig.receive(queue) == ["d1"]

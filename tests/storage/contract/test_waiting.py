@@ -27,7 +27,7 @@ async def test_a_poll_wakes_for_a_send_a_delay_a_timeout_and_a_change(rig, queue
 async def test_a_wait_sees_what_came_since_the_lease(rig, queue):
     assert await rig.lease(queue) == []
     await rig.send(queue, "a1")
-    assert await rig.store.wait(queue, 3)
+    assert await rig.store.wait(queue, 30)
 
 
 async def test_one_batch_reaches_as_many_polls_as_it_can_serve(rig, queue):

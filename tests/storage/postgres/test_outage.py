@@ -46,8 +46,8 @@ async def test_a_node_refuses_while_the_database_is_away_and_then_carries_on(ope
 
 
 async def test_a_step_that_hangs_is_given_up_with_those_behind_it(rig, database, monkeypatch):
-    monkeypatch.setattr("fanq.storage.postgres.database.STEP_SECONDS", 0.2)
     queue = await rig.queue("orders.fifo")
+    monkeypatch.setattr("fanq.storage.postgres.database.STEP_SECONDS", 0.2)
     async with database.transaction():
         await database.execute("SELECT pg_advisory_xact_lock($1)", queue.id)
         stuck = asyncio.create_task(rig.send(queue, "a1"))
@@ -73,10 +73,9 @@ async def test_a_shipment_that_fails_at_its_last_write_leaves_nothing(rig, datab
 
 async def test_a_node_that_falls_silent_loses_its_jobs(open_node, monkeypatch):
     other = await open_node()
-    with monkeypatch.context() as patch:
-        patch.setattr(session, "_SILENCE_SECONDS", 1)
-        patch.setattr(session, "HEARTBEAT_SECONDS", 600)
-        silent = await open_node()
+    # The database gives this node up between two heartbeats, in each session that it begins.
+    monkeypatch.setattr(session, "_SILENCE_SECONDS", session.HEARTBEAT_SECONDS / 2)
+    silent = await open_node()
     working = asyncio.Event()
 
     async def work():

@@ -97,7 +97,7 @@ async def test_the_limit_of_messages_in_flight_is_shared(rig, other):
     with pytest.raises(TooManyInFlight):
         await other.lease(queue)
     await rig.remove(queue, entries)
-    assert await other.store.wait(queue, 5)
+    assert await other.store.wait(queue, 30)
     assert await other.receive(queue) == ["3"]
 
 

@@ -7,8 +7,10 @@ from tests.broker.services.consumers.scene import HERE, refusal
 
 
 @pytest.fixture
-def invoke(scene):
-    scene.function("obey", handler="handlers:obey", path=HERE, timeout=1, environment={"A": "1"})
+def invoke(scene, request):
+    """Parametrise it indirectly to give the function's timeout, which is in real time."""
+    settings = {"timeout": getattr(request, "param", 60), "environment": {"A": "1"}}
+    scene.function("obey", handler="handlers:obey", path=HERE, **settings)
 
     def invoke(name="obey", **event):
         reply = scene.functions.invoke(FunctionName=name, Payload=json.dumps(event))
@@ -23,7 +25,7 @@ def test_a_handler_gets_a_context_and_its_environment_but_no_broker_secret(invok
     monkeypatch.setenv("FANQ_SECRET_ACCESS_KEY", "secret")
     result = invoke()
     assert result["arn"] == "arn:aws:lambda:us-east-1:000000000000:function:obey"
-    assert 0 <= result["remaining"] <= 1000
+    assert 30_000 < result["remaining"] <= 60_000
     assert result["price"] == 1.5
     assert result["environment"]["A"] == "1"
     assert result["environment"]["AWS_LAMBDA_FUNCTION_NAME"] == "obey"
@@ -38,12 +40,13 @@ def test_a_worker_stays_warm_through_an_exception(invoke):
 
 
 @pytest.mark.parametrize(
-    ("fault", "kind"),
+    ("fault", "kind", "invoke"),
     [
-        ("exit", "Runtime.ExitError"),
-        ("hang", "Sandbox.Timedout"),
-        ("flood", "Function.PayloadTooLarge"),
+        ("exit", "Runtime.ExitError", 60),
+        ("hang", "Sandbox.Timedout", 2),
+        ("flood", "Function.PayloadTooLarge", 60),
     ],
+    indirect=["invoke"],
 )
 def test_a_worker_that_misbehaves_is_replaced(invoke, fault, kind):
     pid = invoke()["pid"]

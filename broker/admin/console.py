@@ -1,6 +1,7 @@
 """The console's files. They hold no data, so they are served without credentials."""
 
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 from aiohttp import web
@@ -33,24 +34,31 @@ _HEADERS = {
 
 @routes.get("/_fanq/")
 @public
-async def console_page(request: web.Request) -> web.FileResponse:
+async def console_page(request: web.Request) -> web.Response:
     """The web console."""
-    return _file("index.html")
+    return _file(request, "index.html")
 
 
 @routes.get("/_fanq/console/{file:.+}")
 @public
-async def console_file(request: web.Request) -> web.FileResponse:
+async def console_file(request: web.Request) -> web.Response:
     """A script, style sheet or picture of the web console."""
-    return _file(request.match_info["file"])
+    return _file(request, request.match_info["file"])
 
 
-def _file(name: str) -> web.FileResponse:
+def _file(request: web.Request, name: str) -> web.Response:
+    """Not a `FileResponse`, which answers 500 to some malformed dates. The files are small."""
     path = _files().get(name)
     if path is None:
         raise ApiError("NotFound", "The console has no such file.", 404)
-    kind = {"Content-Type": f"{_TYPES[path.suffix]}; charset=utf-8"}
-    return web.FileResponse(path, headers=_HEADERS | kind)
+    body = path.read_bytes()
+    tag = f'"{sha256(body).hexdigest()}"'
+    headers = _HEADERS | {"ETag": tag}
+    if tag in request.headers.get("If-None-Match", ""):
+        return web.Response(status=304, headers=headers)
+    return web.Response(
+        body=body, headers=headers, content_type=_TYPES[path.suffix], charset="utf-8"
+    )
 
 
 @cache

@@ -11,6 +11,7 @@ ScanBy: TypeAlias = Literal["TimestampDescending", "TimestampAscending"]
 
 _LAST_TIMESTAMP = 253_402_300_799
 """The end of the year 9999."""
+_LARGEST_INTEGER = 2**31 - 1
 
 
 def invalid(message: str) -> ApiError:
@@ -44,6 +45,8 @@ def refuse_unsupported(**parameters: object) -> None:
 def minutes_of(period: int) -> int:
     if period < 60 or period % 60:
         raise invalid_value("The parameter Period must be a multiple of 60.")
+    if period > _LARGEST_INTEGER:
+        raise invalid_value(f"The parameter Period must be at most {_LARGEST_INTEGER}.")
     return period // 60
 
 

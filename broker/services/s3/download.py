@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import AsyncIterator
-from email.utils import formatdate
+from datetime import UTC
+from email.utils import formatdate, parsedate_to_datetime
 
 from aiohttp import web
 
@@ -78,14 +79,22 @@ def _is_unchanged(request: web.Request, head: Head) -> bool:
     if "If-Match" in request.headers:
         failed = not matches("If-Match")
     else:
-        limit = request.if_unmodified_since
-        failed = limit is not None and modified > limit.timestamp()
+        limit = _seconds(request.headers.get("If-Unmodified-Since", ""))
+        failed = limit is not None and modified > limit
     if failed:
         raise ApiError("PreconditionFailed", "At least one of the preconditions did not hold", 412)
     if "If-None-Match" in request.headers:
         return matches("If-None-Match")
-    since = request.if_modified_since
-    return since is not None and modified <= since.timestamp()
+    since = _seconds(request.headers.get("If-Modified-Since", ""))
+    return since is not None and modified <= since
+
+
+def _seconds(date: str) -> float | None:
+    """HTTP ignores a date that is not valid. aiohttp's own reader raises on a huge number."""
+    try:
+        return parsedate_to_datetime(date).replace(tzinfo=UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
 
 
 def _span(headers: dict[str, str], head: Head) -> tuple[int, int] | None:

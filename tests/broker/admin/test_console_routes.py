@@ -1,4 +1,5 @@
 import json
+from urllib.request import urlopen
 
 import pytest
 
@@ -88,3 +89,12 @@ def test_the_files_need_no_keys_and_come_through_either_listener(start_broker):
         broker = start_broker(front=front, **users())
         status, text = send("GET", f"{broker.url}/_fanq/console/vendor/dagre/dagre.js")
         assert (status, text.count("export{")) == (200, 1)
+
+
+def test_a_file_is_sent_again_unless_its_tag_matches(broker):
+    url = f"{broker.url}/_fanq/console/main.js"
+    with urlopen(url) as reply:
+        tag = reply.headers["ETag"]
+    assert send("GET", url, {"If-None-Match": tag}) == (304, "")
+    assert send("GET", url, {"If-None-Match": '"older"'})[0] == 200
+    assert send("GET", url, {"If-Modified-Since": f"Mon, 01 Jan {10**20} 00:00:00 GMT"})[0] == 200

@@ -33,7 +33,7 @@ async def set_alarm_state(
     if len(request.state_reason) > 1023 or len(data or "") > 4000:
         raise invalid("StateReason has at most 1023 characters, and StateReasonData 4000.")
     try:
-        json.encode(json.decode(data or "{}"))
+        json.decode(data or "{}")
     except (DecodeError, RecursionError):
         message = "StateReasonData is not valid JSON."
         raise ApiError("InvalidFormat", message, shape="InvalidFormatFault") from None

@@ -26,8 +26,8 @@ class Doorbell:
 
     @classmethod
     async def install(cls, node: Node) -> "Doorbell":
-        if _ARN not in node.catalog.all(Queue):
-            async with node.store.edit_catalog() as edit:
+        async with node.store.edit_catalog() as edit:
+            if _ARN not in node.catalog.all(Queue):
                 now = node.clock.now()
                 edit.put(Queue(key=_ARN, created_at=now, modified_at=now, hidden=True))
         return cls(node, node.catalog.all(Queue)[_ARN])

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import AsyncIterator
 from typing import Any, Literal, TypeAlias
 
-from msgspec import json, msgpack
+from msgspec import Raw, json, msgpack
 
 from fanq.broker.node import Node
 from fanq.broker.services.cloudwatch.alarms.alarm import Alarm, State
@@ -77,5 +77,5 @@ def _shelf(region: str, account: str) -> str:
 
 
 def _state(state: State) -> dict[str, Any]:
-    data = {"stateReasonData": json.decode(state.reason_data)} if state.reason_data else {}
+    data = {"stateReasonData": Raw(state.reason_data)} if state.reason_data else {}
     return {"stateValue": state.value, "stateReason": state.reason} | data

@@ -131,6 +131,16 @@ def test_a_state_set_by_hand_notifies_and_lasts_until_the_minute_ends(scene):
     assert error["Code"] == "InvalidFormat"
 
 
+def test_reason_data_enters_the_history_as_it_was_written(scene):
+    scene.queue()
+    scene.alarm("drill")
+    data = '{"id": 12345678901234567890.50}'
+    change = {"AlarmName": "drill", "StateValue": "ALARM", "StateReason": "a drill"}
+    scene.cloudwatch.set_alarm_state(**change, StateReasonData=data)
+    history = scene.cloudwatch.describe_alarm_history(HistoryItemType="StateUpdate")
+    assert data in history["AlarmHistoryItems"][0]["HistoryData"]
+
+
 def test_the_topics_policy_decides_and_history_says_why(scene):
     topic, pages = scene.pager()
     grant = {

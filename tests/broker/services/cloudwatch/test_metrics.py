@@ -297,5 +297,6 @@ def test_what_is_unsupported_or_malformed_is_refused(scene):
     assert "token" in data(query("a"), NextToken="junk")
     assert "ExtendedStatistics" in statistics(ExtendedStatistics=["p99"])
     assert "multiple of 60" in statistics(Period=30)
+    assert "at most" in statistics(Period=6 * 10**400)
     assert "less than" in statistics(EndTime=scene.start)
     assert "limit of 1,440" in statistics(EndTime=scene.start + timedelta(days=2))

@@ -81,6 +81,13 @@ def test_conditional_reads(s3):
     assert code(s3.get_object, **KEY, IfModifiedSince=future) == "304"
 
 
+@pytest.mark.parametrize("header", ["If-Modified-Since", "If-Unmodified-Since"])
+def test_a_date_that_is_not_valid_is_ignored(s3, broker, header):
+    s3.put_object(**KEY, Body=b"a")
+    for date in "soon", f"Mon, 01 Jan {10**20} 00:00:00 GMT":
+        assert by_hand(broker, "GET", f"/{BUCKET}/key", {header: date}) == (200, "")
+
+
 @pytest.mark.every_store
 def test_a_key_is_only_a_name(s3, tmp_path):
     keys = ["../../escape", "/etc/passwd", "a//b/", "a/./b", "a b+c%20&<é😀>?#", "x" * 1024]

@@ -13,6 +13,7 @@ from fanq.core.api import Api
 from fanq.core.clock import Clock
 from fanq.core.discovery import import_children
 from fanq.core.errors import SetupError
+from fanq.core.ids import new_uuid
 from fanq.queues.service import Sqs
 from fanq.queues.store import Store
 from fanq.storage.backup.marker import refuse_unfinished_import
@@ -24,6 +25,7 @@ S = TypeVar("S")
 
 class Node:
     def __init__(self, settings: Settings, clock: Clock, store: Store) -> None:
+        self.id = new_uuid()
         self.settings = settings
         self.clock = clock
         self.store = store

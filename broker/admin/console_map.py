@@ -5,7 +5,6 @@ Totals are this node's and only grow, so a reader makes rates of two readings fr
 
 from collections import Counter
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 from aiohttp import web
 from msgspec import Struct
@@ -16,13 +15,13 @@ from fanq.broker.admin.queues import QueueSummary, summaries
 from fanq.broker.admin.visibility import in_turns, may, sees_queue, sees_subscriptions, sees_topic
 from fanq.broker.auth import is_open
 from fanq.broker.node import Node
+from fanq.broker.services.cloudwatch.dead_letters import DeadLetterCounts
 from fanq.broker.services.cloudwatch.recorder import Recorder
 from fanq.broker.services.consumers.supervisor import Supervisor
 from fanq.broker.services.functions.trigger import Trigger
 from fanq.broker.services.pipes import Pipe
 from fanq.core.call import Call
 from fanq.core.clock import MINUTE, Millis
-from fanq.core.ids import new_uuid
 from fanq.queues.queue import Queue
 from fanq.topics import trace
 from fanq.topics.service import Sns
@@ -33,13 +32,13 @@ from fanq.topics.topic import Topic
 routes = Routes()
 
 _FAILURE_SHOWN_FOR = 5 * MINUTE
-_node_ids: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
 
 
 class MappedQueue(QueueSummary):
     max_receives: int | None
     sent: int
     deleted: int
+    dead_lettered: int
 
 
 class MappedTopic(Struct):
@@ -109,8 +108,7 @@ async def read_map(request: web.Request) -> Map:
     shown = {queue.arn for queue in queues} | {topic.arn for topic in topics}
     subscriptions = await _subscriptions(node, call, shown)
     consumers = await _consumers(node, call)
-    node_id = _node_ids.setdefault(node, new_uuid())
-    return Map(node_id, node.clock.now(), queues, topics, subscriptions, consumers)
+    return Map(node.id, node.clock.now(), queues, topics, subscriptions, consumers)
 
 
 @routes.get("/_fanq/scopes")
@@ -143,10 +141,14 @@ async def _queues(node: Node, call: Call) -> list[MappedQueue]:
     mapped = []
     async for queue, summary in summaries(node, call, queues):
         totals = node.service(Recorder).totals(queue.arn)
-        max_receives = queue.redrive.max_receive_count if queue.redrive else None
-        sent, deleted = totals["sent"], totals["deleted"]
         mapped.append(
-            MappedQueue(**asdict(summary), max_receives=max_receives, sent=sent, deleted=deleted)
+            MappedQueue(
+                **asdict(summary),
+                max_receives=queue.redrive.max_receive_count if queue.redrive else None,
+                sent=totals["sent"],
+                deleted=totals["deleted"],
+                dead_lettered=node.service(DeadLetterCounts).of(queue),
+            )
         )
     return mapped
 

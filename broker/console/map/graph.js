@@ -62,7 +62,10 @@ export function graphOf(reading) {
   }
   for (const each of reading.queues.filter((queue) => queue.dead_letter_arn)) {
     const note = `after ${plural(each.max_receives, "receive")}`;
-    connect(node(each.arn), node(each.dead_letter_arn), "dead-letters", each, { note });
+    connect(node(each.arn), node(each.dead_letter_arn), "dead-letters", each, {
+      note,
+      rate: each.rates.dead_lettered,
+    });
   }
   for (const each of reading.consumers) {
     const [source, target, { problem, rates }] = [node(each.source_arn), node(each.target), each];

@@ -6,7 +6,7 @@ const MOST_CENTRED = 14;
 const NODE = { width: 196, height: 56 };
 const LABELS = {
   problem: { width: 184, height: 76 },
-  note: { width: 116, height: 24 },
+  note: { width: 148, height: 24 },
   rate: { width: 76, height: 24 },
 };
 

@@ -3,6 +3,7 @@
 from fanq.broker.node import Node
 from fanq.broker.services.cloudwatch.alarms.evaluator import Evaluator
 from fanq.broker.services.cloudwatch.api import CLOUDWATCH
+from fanq.broker.services.cloudwatch.dead_letters import DeadLetterCounts
 from fanq.broker.services.cloudwatch.recorder import Recorder
 from fanq.broker.services.cloudwatch.service import CloudWatch
 from fanq.core.discovery import import_children
@@ -16,3 +17,4 @@ def install(node: Node) -> None:
     node.provide(recorder)
     node.provide(cloudwatch, CLOUDWATCH)
     node.provide(Evaluator(cloudwatch))
+    node.provide(DeadLetterCounts(node))

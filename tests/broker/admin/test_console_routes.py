@@ -42,6 +42,34 @@ def test_the_map_has_one_account_and_region_and_totals_that_only_grow(every_brok
     ]
 
 
+def test_the_map_counts_dead_letters_by_the_queue_that_they_left(every_broker):
+    wiring, sqs = Wiring(every_broker), every_broker.client("sqs")
+    dead = wiring.queue("dead")
+    redrive = json.dumps({"deadLetterTargetArn": dead.arn, "maxReceiveCount": 1})
+    billing = wiring.queue("billing", RedrivePolicy=redrive)
+    wiring.queue("shipping", RedrivePolicy=redrive)
+
+    def counts():
+        return {queue["name"]: queue["dead_lettered"] for queue in wiring.api("map")["queues"]}
+
+    def fail_one():
+        sqs.send_message(QueueUrl=billing.url, MessageBody="poison")
+        for _ in range(2):
+            sqs.receive_message(QueueUrl=billing.url, VisibilityTimeout=0)
+
+    assert counts() == {"billing": 0, "shipping": 0, "dead": 0}
+    fail_one()
+    sqs.send_message(QueueUrl=dead.url, MessageBody="not a dead letter")
+    assert counts() == {"billing": 1, "shipping": 0, "dead": 0}
+    sqs.delete_queue(QueueUrl=dead.url)
+    assert not every_broker.node.store.taps
+    every_broker.clock.advance(minutes=2)
+    wiring.queue("dead")
+    counts()
+    fail_one()
+    assert counts()["billing"] == 2
+
+
 def test_a_denial_by_tag_hides_a_queue_from_every_listing(start_broker):
     secret = {"StringEquals": {"aws:ResourceTag/level": "secret"}}
     denial = statement("sqs:*", effect="Deny", Condition=secret)

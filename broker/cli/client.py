@@ -68,6 +68,11 @@ class Client:
         with self._open("GET", _admin_path(path), query) as response:
             return json.load(response)
 
+    def health(self) -> Any:
+        """Unsigned, so the broker answers without loading aiohttp, which it would then keep."""
+        with self._open("GET", _admin_path(("health",)), {}, sign=False) as response:
+            return json.load(response)
+
     def pages(self, *path: object, **query: object) -> Iterator[Any]:
         page = self.get(*path, **query)
         yield page
@@ -127,6 +132,8 @@ class Client:
         headers: dict[str, str] | None = None,
         body: bytes = b"",
         resource: Arn | None = None,
+        *,
+        sign: bool = True,
     ) -> Iterator[HTTPResponse]:
         region = resource.region if resource else self._region or "us-east-1"
         scope = region, resource.service if resource else "sqs"
@@ -137,8 +144,9 @@ class Client:
                 raise ValueError("it is not an http:// or https:// URL")
             path = url.path + path
             headers = {"host": url.netloc, **(headers or {})}
-            credentials = self.credentials or Credentials(DEFAULT_ACCOUNT, "fanq")
-            headers = signed(credentials, *scope, method, path, text, headers, body)
+            if sign:
+                credentials = self.credentials or Credentials(DEFAULT_ACCOUNT, "fanq")
+                headers = signed(credentials, *scope, method, path, text, headers, body)
             connection = self._connection(url.scheme, url.hostname, url.port)
             with closing(connection):
                 connection.request(method, f"{path}?{text}".rstrip("?"), body or None, headers)

@@ -33,10 +33,12 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     cells = [headings, *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     numeric = [bool(rows) and isinstance(rows[0][n], int) for n in range(len(headings))]
-    for number, row in enumerate(cells):
+    lines = []
+    for row in cells:
         columns = zip(row, widths, numeric, strict=True)
         line = "  ".join(c.rjust(width) if right else c.ljust(width) for c, width, right in columns)
-        click.echo(line.rstrip() if number else click.style(line.rstrip(), bold=True))
+        lines.append(line.rstrip())
+    click.echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))
 
 
 def shortened(text: str, length: int) -> str:

@@ -17,7 +17,7 @@ def health(client: Client, as_json: bool, wait: float) -> None:
     deadline = time.monotonic() + wait
     while True:
         try:
-            status = client.get("health")
+            status = client.health()
         except (ApiError, SetupError):
             if time.monotonic() >= deadline:
                 raise

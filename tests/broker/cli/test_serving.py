@@ -12,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from fanq.broker.cli import main
+from tests.support.process import BrokerProcess
 
 FANQ = [sys.executable, "-m", "fanq"]
 
@@ -72,6 +73,13 @@ def test_a_client_command_loads_none_of_the_server(broker):
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"asyncio", "aiohttp", "boto3", "rich", "structlog", "fanq.broker.node"}
+
+
+def test_the_health_command_does_not_make_the_broker_load_aiohttp(tmp_path):
+    with BrokerProcess("--memory", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}) as server:
+        assert CliRunner().invoke(main, ["health", "--endpoint", server.url]).exit_code == 0
+    assert "fanq.broker.dispatch" in server.output
+    assert "aiohttp" not in server.output
 
 
 def test_run_gives_a_command_a_broker_that_stores_nothing_and_passes_on_its_status(tmp_path):

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from heapq import heapify, heappop
 from typing import Annotated
 
 from aiohttp import web
@@ -15,7 +16,6 @@ from fanq.broker.node import Node
 from fanq.core.call import Call
 from fanq.core.clock import SECOND
 from fanq.core.errors import ApiError
-from fanq.core.paging import page
 from fanq.core.policy import PolicyError
 from fanq.core.policy.editing import with_topic_grant
 from fanq.queues import errors
@@ -39,7 +39,7 @@ class Identity(Struct):
 class QueueQuery(Struct):
     prefix: str = ""
     region: str | None = None
-    after: str | None = None
+    after: str = ""
     limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
 
 
@@ -84,19 +84,17 @@ async def list_queues(request: web.Request, query: QueueQuery) -> QueuePage:
     """The queues, in every region, whose attributes the caller may read."""
     node, call = context(request)
     await node.store.refresh_catalog()
-    # A token names the last queue of its page, so pages are cut from what the caller may see.
-    queues = {
-        queue.arn: queue
-        async for queue in in_turns(node.catalog.all(Queue).values())
-        if queue.name.startswith(query.prefix)
-        and query.region in (None, queue.region)
-        and sees_queue(call, queue)
-    }
-    arns, token = page(
-        queues, query.after, query.limit, lambda: errors.invalid_parameter("Invalid `after`.")
-    )
-    listed = [queues[arn] for arn in arns]
-    return QueuePage([summary async for _, summary in summaries(node, call, listed)], token)
+    # `next` names the last queue of its page, so pages are cut from what the caller may see.
+    listed: list[Queue] = []
+    following = None
+    async for queue in in_turns(_in_order(node, query.after)):
+        is_asked_for = queue.name.startswith(query.prefix) and query.region in (None, queue.region)
+        if is_asked_for and sees_queue(call, queue):
+            if len(listed) == query.limit:
+                following = listed[-1].arn
+                break
+            listed.append(queue)
+    return QueuePage([summary async for _, summary in summaries(node, call, listed)], following)
 
 
 @routes.get("/_fanq/queues/{queue}")
@@ -138,6 +136,16 @@ async def summaries(
                 yield queue, result
             elif not (isinstance(result, ApiError) and result.code == errors.NO_SUCH_QUEUE):
                 raise result
+
+
+def _in_order(node: Node, after: str) -> Iterator[Queue]:
+    """By ARN, and sorted only as far as they are read."""
+    queues = node.catalog.all(Queue)
+    arns = [arn for arn in queues if arn > after]
+    heapify(arns)
+    while arns:
+        if queue := queues.get(heappop(arns)):
+            yield queue
 
 
 async def _summary(node: Node, call: Call, queue: Queue) -> QueueSummary:

@@ -1,7 +1,7 @@
 """What a listing may show its caller. Leaving something out is no refusal, so it is not logged."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from fanq.core import access
@@ -16,8 +16,8 @@ _CHECKS_PER_TURN = 100
 
 
 async def in_turns(items: Iterable[T]) -> AsyncIterator[T]:
-    """The items as they are now, with other clients served in between."""
-    for number, item in enumerate(list(items), 1):
+    """A collection's items as they are now, or an iterator's, with others served in between."""
+    for number, item in enumerate(items if isinstance(items, Iterator) else list(items), 1):
         yield item
         if number % _CHECKS_PER_TURN == 0:
             await asyncio.sleep(0)

@@ -121,7 +121,7 @@ def test_a_body_under_a_kms_key_is_shown_only_while_the_key_opens_it(api, broker
 
 def test_bad_parameters_are_refused(api, sqs):
     fill(sqs, "q", [])
-    for path in "?after=!", "?limit=0", "/q/messages?after=" + "9" * 30, "/q/groups", "/none":
+    for path in "?limit=0", "/q/messages?after=" + "9" * 30, "/q/groups", "/none":
         assert api(f"queues{path}") == 400
 
 

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from fanq.core.clock import NEVER, Clock, Millis
+from fanq.core.clock import Clock, Millis
 from fanq.queues import lifecycle
 from fanq.queues.message import Entry, Receipt
 from fanq.queues.queue import Queue
-from fanq.queues.store import Counts, DeadLetters, TooManyInFlight
+from fanq.queues.store import DeadLetters, TooManyInFlight
 from fanq.storage.options import StoreOptions
 from fanq.storage.postgres import sql
-from fanq.storage.postgres.database import Connection
-from fanq.storage.postgres.messages import Messages, cutoff
+from fanq.storage.postgres.counting import Census
+from fanq.storage.postgres.database import MESSAGE_WEIGHT, Connection
+from fanq.storage.postgres.messages import NODES_ASSUMED, RECOUNT_SECONDS, Messages, cutoff, weight
 from fanq.storage.postgres.wakeups import Wakeups
 
 Change: TypeAlias = tuple[Receipt, Millis]
@@ -23,9 +24,6 @@ NO_RECEIVE_LIMIT = 2**31 - 1
 ROUNDS_PER_LEASE = 100
 """A lease that keeps meeting dead letters settles for what it has, rather than time out."""
 
-_RECOUNT_SECONDS = 1.0
-_NODES_ASSUMED = 8
-"""Between counts, a node takes only its share of the room below the limit of messages in flight."""
 _OLDEST_PAGES = (1, 20, 200)
 
 
@@ -54,6 +52,8 @@ class Backlog(ABC):
         self.wakeups = tools.wakeups
         self.clock = tools.clock
         self.options = tools.options
+        self.message_weight = MESSAGE_WEIGHT
+        """Of those last leased. By it, fewer large messages share a step than small ones."""
         self._allowance = 0
         self._recount_at = 0.0
 
@@ -66,7 +66,9 @@ class Backlog(ABC):
                 sizes.append(min(ask.size, room))
                 room -= sizes[-1]
         leases = await self.take(connection, sizes, asks[-1]) if sizes else []
-        self._allowance -= sum(map(len, leases))
+        if taken := [entry.message for lease in leases for entry in lease]:
+            self._allowance -= len(taken)
+            self.message_weight = weight(taken) // len(taken)
         filled = sum(0 < size == len(lease) for size, lease in zip(sizes, leases, strict=True))
         until = next((lease[0].visible_at for lease in leases if lease), None)
         if len(sizes) < len(asks):
@@ -88,16 +90,13 @@ class Backlog(ABC):
         self, connection: Connection, calls: list[Sequence[Receipt]]
     ) -> list[list[bool]]: ...
 
-    async def count(self, connection: Connection) -> Counts:
-        now = self.clock.now()
-        [(total, in_flight, delayed, groups, visible_at, sent_at)] = await connection.fetch(
-            sql.messages.count, self.queue.id, now, cutoff(self.queue, now)
-        )
-        oldest_at = await self._oldest_at(connection) if total else None
-        counts = Counts(total - in_flight - delayed, in_flight, delayed, oldest_at, groups)
-        if sent_at is not None:
-            counts.changes_at = min(lifecycle.expires_at(self.queue, sent_at), visible_at or NEVER)
-        return counts
+    def needs_more_than(self, census: Census) -> bool:
+        return census.lacks_oldest
+
+    async def complete(self, connection: Connection, census: Census) -> None:
+        """Add to the counts what takes statements of this queue's own."""
+        if census.lacks_oldest:
+            census.counts.oldest_at = await self._oldest_at(connection)
 
     async def peek(self, connection: Connection, after: int, limit: int) -> list[Entry]:
         rows = await connection.fetch(sql.messages.peek, self.queue.id, after, self.cutoff(), limit)
@@ -136,8 +135,8 @@ class Backlog(ABC):
             sql.messages.in_flight, self.queue.id, now, cutoff(self.queue, now)
         )
         room = self.options.max_in_flight - in_flight
-        self._allowance = room // _NODES_ASSUMED
-        self._recount_at = time.monotonic() + _RECOUNT_SECONDS
+        self._allowance = room // NODES_ASSUMED
+        self._recount_at = time.monotonic() + RECOUNT_SECONDS
         return room
 
     async def _oldest_at(self, connection: Connection) -> Millis | None:

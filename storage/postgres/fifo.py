@@ -107,7 +107,9 @@ class FifoBacklog(Backlog):
                 row["sequence"]: lifecycle.first_visible_at(queue, row["sent_at"], None)
                 for row in waiting
             }
-            await self.set_visible_at(connection, times)
+            moved = await self.set_visible_at(connection, times)
+            were = [row["visible_at"] for row in waiting if row["sequence"] in moved]
+            await connection.execute(sql.fifo.retally, queue.id, were, [times[s] for s in moved])
             wake_at = await regroup(connection, queue, (row["fifo_group"] for row in waiting))
         self.wakeups.announce(queue, wake_at)
         more = len(rows) == _REDELAYED_PER_STEP and rows[-1]["sent_at"] >= since

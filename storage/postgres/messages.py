@@ -1,5 +1,6 @@
 """The messages table: entries on their way in and out, for either kind of queue."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -20,7 +21,11 @@ Arrival: TypeAlias = tuple[Queue, Entry]
 UNNUMBERED = 0
 """As an arrival's sequence: the database is to give it the next."""
 EXPIRED_PER_STEP = 5000
-_BYTES_PER_INSERT = 8 * 2**20
+RECOUNT_SECONDS = 1.0
+NODES_ASSUMED = 8
+"""Between counts, a node takes only its share of the room below a limit."""
+_WEIGHT_PER_INSERT = 4 * 2**20
+"""More than a step of sends weighs, so that those go in one statement."""
 
 _encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(Message).decode
@@ -50,14 +55,22 @@ class Messages:
         self.taps: dict[int, list[Callable[[Message], None]]] = {}
         self._cipher = cipher
         self._options = options
+        self._allowance = 0
+        self._recount_at = 0.0
 
     def entry(self, row: Row) -> Entry:
         """From a row that begins with the columns of an `Entry`."""
         return Entry(_decode(self._cipher.open(row[0])), row[1], row[2], row[3], row[4])
 
     async def is_full(self, connection: Connection) -> bool:
+        """A count reads every queue's tallies, so far from the limit it is seldom made."""
         limit = self._options.max_stored_bytes
-        return limit is not None and await connection.fetchval(sql.messages.stored_bytes) >= limit
+        if limit is None or (self._allowance > 0 and time.monotonic() < self._recount_at):
+            return False
+        room: int = limit - await connection.fetchval(sql.messages.stored_bytes)
+        self._allowance = room // NODES_ASSUMED
+        self._recount_at = time.monotonic() + RECOUNT_SECONDS
+        return room <= 0
 
     async def insert(self, connection: Connection, arrivals: Sequence[Arrival]) -> None:
         """It may take several statements, so many large arrivals need a transaction."""
@@ -82,8 +95,9 @@ class Messages:
                     data,
                 )
             )
-            size += len(data)
-            if size > _BYTES_PER_INSERT:
+            self._allowance -= message.size
+            size += MESSAGE_WEIGHT + len(data)
+            if size > _WEIGHT_PER_INSERT:
                 await connection.execute(sql.messages.insert, *_columns(rows))
                 rows, size = [], 0
         if rows:

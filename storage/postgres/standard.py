@@ -9,7 +9,6 @@ from operator import attrgetter
 
 from fanq.queues.message import Entry, Message, Receipt
 from fanq.queues.queue import Queue
-from fanq.queues.store import Counts
 from fanq.storage.postgres import sql
 from fanq.storage.postgres.backlog import (
     NO_RECEIVE_LIMIT,
@@ -19,6 +18,7 @@ from fanq.storage.postgres.backlog import (
     Change,
     Tools,
 )
+from fanq.storage.postgres.counting import Census
 from fanq.storage.postgres.database import Connection, transaction
 from fanq.storage.postgres.messages import cutoff, new_entry
 from fanq.storage.postgres.tenants import UNGROUPED, Tenants
@@ -91,12 +91,13 @@ class StandardBacklog(Backlog):
         self.wakeups.make_room(self.queue)
         return [[True] * len(receipts) for receipts in calls]
 
-    async def count(self, connection: Connection) -> Counts:
-        counts = await super().count(connection)
-        if counts.in_flight or self._tenants.noisy:
-            async with self._judging:
-                await self._tenants.describe(connection, self.queue, self.clock.now(), counts)
-        return counts
+    def needs_more_than(self, census: Census) -> bool:
+        return census.lacks_oldest or census.has_tenants_in_flight or bool(self._tenants.noisy)
+
+    async def complete(self, connection: Connection, census: Census) -> None:
+        await super().complete(connection, census)
+        async with self._judging:
+            await self._tenants.describe(connection, self.queue, self.clock.now(), census.counts)
 
     async def _take_oldest(self, connection: Connection, haul: Haul) -> None:
         if (moment := time.monotonic()) > self._bookmark_expires:

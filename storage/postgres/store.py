@@ -20,6 +20,7 @@ from fanq.storage.postgres import schema, sql, upkeep
 from fanq.storage.postgres.backlog import Ask, Backlog, Change, Tools
 from fanq.storage.postgres.catalog import SharedCatalog
 from fanq.storage.postgres.claims import Claims
+from fanq.storage.postgres.counting import Counting
 from fanq.storage.postgres.database import (
     FAILURES,
     MESSAGE_WEIGHT,
@@ -53,6 +54,7 @@ class PostgresStore:
         self._messages = Messages(cipher, options)
         self.taps = self._messages.taps
         self._marks = Marks(database, cipher, clock)
+        self._counting = Counting(self._messages, clock)
         self._claims = Claims(errands)
         self._wakeups = Wakeups(database, self.catalog, clock, errands)
         self._session = Session(
@@ -173,10 +175,11 @@ class PostgresStore:
         self, queue: Queue, count: int, visibility: Millis, dead_letters: DeadLetters | None
     ) -> list[Entry]:
         try:
+            backlog = self._backlog(queue)
             return await self._database.submit(
-                self._backlog(queue).lease,
+                backlog.lease,
                 Ask(count, visibility, dead_letters),
-                count * MESSAGE_WEIGHT,
+                count * backlog.message_weight,
                 lane=(visibility, dead_letters and (dead_letters[0].id, dead_letters[1])),
                 only_if_awaited=True,
             )
@@ -187,9 +190,7 @@ class PostgresStore:
         return await self.lease(queue, count, visibility, None)
 
     async def wait(self, queue: Queue, seconds: float | None) -> bool:
-        if not self._is_defined(queue):
-            raise errors.no_such_queue()
-        return await self._wakeups.wait(queue, seconds)
+        return await self._wakeups.wait(self._backlog(queue).queue, seconds)
 
     async def extend(self, queue: Queue, changes: Sequence[Change]) -> list[bool]:
         step = self._backlog(queue).extend
@@ -213,7 +214,11 @@ class PostgresStore:
     # Whole queues
 
     async def count(self, queue: Queue) -> Counts:
-        return await self._database.run(self._backlog(queue).count)
+        backlog = self._backlog(queue)
+        census = await self._database.submit(self._counting.step, backlog.queue)
+        if backlog.needs_more_than(census):
+            await self._database.run(partial(backlog.complete, census=census))
+        return census.counts
 
     async def peek(self, queue: Queue, after: int, limit: int) -> list[Entry]:
         return await self._database.run(
@@ -307,6 +312,8 @@ class PostgresStore:
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if new and (backlog := self._backlogs.get(new.id)):
             backlog.queue = new
+            if old and new.fifo and new.retention < old.retention:
+                self._wakeups.look_everywhere()  # the head of a blocked group now expires sooner
         elif old and not new:
             self._backlogs.pop(old.id, None)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
-from fanq.core.clock import Clock, Millis
+from fanq.core.clock import SECOND, Clock, Millis
 from fanq.core.errors import ApiError
 from fanq.queues.queue import Queue
 from fanq.storage.postgres import sql
@@ -53,7 +53,7 @@ class Upkeep:
         await self._delete_all(sql.upkeep.expired_marks, now)
         await self._delete_all(sql.upkeep.expired_records, now)
         async with self.database.connection() as connection:
-            await connection.execute(sql.upkeep.fold_tallies)
+            await connection.execute(sql.upkeep.fold_tallies, now - SECOND)
             await connection.execute(sql.upkeep.forget_bins)
             await connection.execute(sql.upkeep.forget_deleted_resources, DELETIONS_KEPT)
             await connection.execute(sql.upkeep.forget_abandoned_jobs)

@@ -79,12 +79,20 @@ CREATE TABLE messages (
 ALTER TABLE messages ALTER data SET STORAGE EXTERNAL;  -- ciphertext does not compress
 CREATE INDEX messages_fresh ON messages (bin, tenant, sequence)
     WHERE visible_at = 0 AND tenant IS NOT NULL;
-CREATE INDEX messages_timed ON messages (bin, visible_at, sequence) WHERE visible_at > 0;
+CREATE INDEX messages_delayed ON messages (bin, visible_at, sequence)
+    WHERE visible_at > 0 AND receive_count = 0;
+CREATE INDEX messages_leased ON messages (bin, visible_at, sequence)
+    WHERE visible_at > 0 AND receive_count > 0;
 -- A lease changes the last column. Were the key unchanged, PostgreSQL would search each full page
 -- for old versions to drop, at a sixth of its time, though these rows are about to be deleted.
 CREATE INDEX messages_by_age ON messages (bin, sent_at, receive_count) WHERE sent_at >= 0;
 CREATE INDEX messages_by_fifo_group ON messages (bin, fifo_group, sequence)
     WHERE fifo_group IS NOT NULL;
+-- Spelt in two halves, so that each is read through its index.
+CREATE VIEW timed_messages AS
+    SELECT * FROM messages WHERE visible_at > 0 AND receive_count = 0
+    UNION ALL
+    SELECT * FROM messages WHERE visible_at > 0 AND receive_count > 0;
 
 -- A row for each FIFO group that has messages, so that a lease never scans past blocked ones.
 CREATE SEQUENCE turns;
@@ -101,13 +109,15 @@ CREATE INDEX fifo_groups_ready ON fifo_groups (bin, turn) WHERE ready;
 CREATE INDEX fifo_groups_blocked ON fifo_groups (bin, visible_at, turn) WHERE NOT ready;
 
 -- The size of a bin is the sum of its rows here. Each connection adds to a row of its own, so
--- that writers never wait for one another's commit.
+-- that writers never wait for one another's commit. Delayed messages are tallied by the second in
+-- which they fall due, so the rows of seconds to come tell how many are still delayed.
 CREATE TABLE tallies (
     bin      bigint,
+    due      bigint,  -- in seconds; 0 for a message that was not delayed, or has been received
     backend  integer,
     messages bigint NOT NULL,
     bytes    bigint NOT NULL,
-    PRIMARY KEY (bin, backend)
+    PRIMARY KEY (bin, due, backend)
 ) WITH (fillfactor = 50);
 
 CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -115,8 +125,10 @@ DECLARE
     sign integer := CASE TG_OP WHEN 'INSERT' THEN 1 ELSE -1 END;
 BEGIN
     INSERT INTO tallies AS old_row
-    SELECT bin, pg_backend_pid(), sign * count(*), sign * sum(size) FROM changed GROUP BY bin
-    ON CONFLICT (bin, backend) DO UPDATE
+    SELECT bin, CASE receive_count WHEN 0 THEN visible_at / 1000 ELSE 0 END, pg_backend_pid(),
+           sign * count(*), sign * sum(size)
+    FROM changed GROUP BY 1, 2
+    ON CONFLICT (bin, due, backend) DO UPDATE
     SET messages = old_row.messages + excluded.messages, bytes = old_row.bytes + excluded.bytes;
     RETURN NULL;
 END $$;

@@ -78,9 +78,17 @@ WHERE key = ANY (keys_of($1, $2)) AND sent_at > $3
 
 -- name: newest
 -- The $3 messages before sequence $2, last first.
-SELECT sequence, sent_at, receive_count, fifo_group FROM messages
+SELECT sequence, sent_at, visible_at, receive_count, fifo_group FROM messages
 WHERE key > key_of((SELECT bin_of($1)), 0) AND key < key_of((SELECT bin_of($1)), $2)
 ORDER BY key DESC LIMIT $3
+
+-- name: retally
+-- Moves messages in the tallies from the seconds of times $2 to those of times $3.
+INSERT INTO tallies
+SELECT (SELECT bin_of($1)), visible_at / 1000, pg_backend_pid(), sum(change), 0
+FROM (SELECT unnest($2::bigint[]), -1 UNION ALL SELECT unnest($3::bigint[]), 1) AS _(visible_at, change)
+GROUP BY 2
+ON CONFLICT (bin, due, backend) DO UPDATE SET messages = tallies.messages + excluded.messages
 
 -- name: groups
 -- $2 after, $3 limit.

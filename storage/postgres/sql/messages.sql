@@ -91,37 +91,75 @@ WHERE bin = (SELECT bin_of($1)) AND visible_at > 0 AND visible_at > $2
   AND receive_count > 0 AND sent_at > $3
 
 -- name: count
--- $2 now, $3 cutoff. The work grows with what is hidden or has just expired, not with the backlog.
-WITH queue AS (SELECT bin_of($1) AS id)
-SELECT
-    (SELECT coalesce(sum(messages), 0)::bigint FROM tallies WHERE bin = (TABLE queue))
-    - (SELECT count(*) FROM messages WHERE bin = (TABLE queue) AND sent_at >= 0 AND sent_at <= $3)
-        AS total,
-    count(*) FILTER (WHERE receive_count > 0) AS in_flight,
-    count(*) FILTER (WHERE receive_count = 0) AS delayed,
-    count(DISTINCT fifo_group) FILTER (WHERE receive_count > 0) AS groups_in_flight,
-    min(visible_at) AS first_visible_at,
-    (SELECT min(sent_at) FROM messages WHERE bin = (TABLE queue) AND sent_at >= 0 AND sent_at > $3)
+-- For those of queues $1 that exist, with cutoffs $2: the first message if it is under $4 bytes,
+-- and the counts at time $3. The work grows with what is in flight or has just expired, and not
+-- with the backlog.
+SELECT first.*, id, tallied.total - expired.total AS total, leased.in_flight,
+    tallied.delayed + due_this_second.delayed - expired.delayed AS delayed,
+    leased.groups, leased.tenants,
+    least(leased.first_visible_at, (
+        SELECT min(visible_at) FROM messages
+        WHERE bin = queue.bin AND visible_at > 0 AND receive_count = 0 AND visible_at > $3
+    )) AS first_visible_at,
+    (SELECT min(sent_at) FROM messages WHERE bin = queue.bin AND sent_at >= 0 AND sent_at > cutoff)
         AS first_sent_at
-FROM messages
-WHERE bin = (TABLE queue) AND visible_at > 0 AND visible_at > $2 AND sent_at > $3
+FROM unnest($1::bigint[], $2::bigint[]) AS asked(id, cutoff)
+CROSS JOIN LATERAL (SELECT bin FROM owners WHERE id = asked.id LIMIT 1) AS queue
+CROSS JOIN LATERAL (
+    SELECT coalesce(sum(messages), 0)::bigint AS total,
+           coalesce(sum(messages) FILTER (WHERE due > $3::bigint / 1000), 0)::bigint AS delayed
+    FROM tallies WHERE bin = queue.bin
+) AS tallied
+CROSS JOIN LATERAL (
+    SELECT count(*) AS delayed FROM messages
+    WHERE bin = queue.bin AND visible_at > 0 AND receive_count = 0
+      AND visible_at > $3 AND visible_at < ($3 / 1000 + 1) * 1000
+) AS due_this_second
+CROSS JOIN LATERAL (
+    SELECT count(*) AS total,
+           count(*) FILTER (WHERE receive_count = 0 AND visible_at > $3) AS delayed
+    FROM messages WHERE bin = queue.bin AND sent_at >= 0 AND sent_at <= cutoff
+) AS expired
+CROSS JOIN LATERAL (
+    SELECT count(*) AS in_flight, count(DISTINCT fifo_group) AS groups,
+           count(nullif(tenant, '')) AS tenants, min(visible_at) AS first_visible_at
+    FROM messages
+    WHERE bin = queue.bin AND visible_at > 0 AND receive_count > 0
+      AND visible_at > $3 AND sent_at > cutoff
+) AS leased
+LEFT JOIN LATERAL (
+    SELECT CASE WHEN size < $4 THEN data END AS data,
+           sequence, visible_at, receive_count, first_received_at
+    FROM messages
+    WHERE key > key_of(queue.bin, 0) AND key < key_of(queue.bin + 1, 0) AND sent_at > cutoff
+    ORDER BY key LIMIT 1
+) AS first ON true
 
 -- name: next_visible
 -- For queues with ids $1, kinds $2 and cutoffs $3: when a lease may next find something. It is 0
--- for one that is gone, so that its waiters learn of it. $4 is now.
+-- for one that is gone, so that its waiters learn of it. $4 is now. A FIFO group is freed
+-- by its head's expiry too, and no head expires before the oldest message does.
 SELECT id, CASE
     WHEN queue.bin IS NULL THEN 0
     WHEN fifo THEN coalesce(
         (SELECT 0 FROM fifo_groups
          WHERE bin = queue.bin AND ready AND visible_at <= $4 ORDER BY turn LIMIT 1),
-        (SELECT visible_at FROM fifo_groups
-         WHERE bin = queue.bin AND NOT ready ORDER BY visible_at LIMIT 1))
+        least(
+            (SELECT visible_at FROM fifo_groups
+             WHERE bin = queue.bin AND NOT ready ORDER BY visible_at LIMIT 1),
+            (SELECT min(sent_at) FROM messages WHERE bin = queue.bin AND sent_at >= 0)
+            + ($4 - cutoff)))
     ELSE coalesce(
         (SELECT 0 FROM messages
          WHERE bin = queue.bin AND visible_at = 0 AND tenant IS NOT NULL AND sent_at > cutoff
          ORDER BY tenant DESC, sequence DESC LIMIT 1),
-        (SELECT visible_at FROM messages
-         WHERE bin = queue.bin AND visible_at > 0 AND sent_at > cutoff ORDER BY visible_at LIMIT 1))
+        least(
+            (SELECT visible_at FROM messages
+             WHERE bin = queue.bin AND visible_at > 0 AND receive_count = 0 AND sent_at > cutoff
+             ORDER BY visible_at LIMIT 1),
+            (SELECT visible_at FROM messages
+             WHERE bin = queue.bin AND visible_at > 0 AND receive_count > 0 AND sent_at > cutoff
+             ORDER BY visible_at LIMIT 1)))
 END
 FROM unnest($1::bigint[], $2::boolean[], $3::bigint[]) AS asked(id, fifo, cutoff)
 LEFT JOIN LATERAL (SELECT bin FROM owners WHERE id = asked.id LIMIT 1) AS queue ON true

@@ -8,10 +8,15 @@
 -- There is always a row, which tells whether fresh messages with a group wait.
 WITH queue AS (
     SELECT bin_of($1) AS id
+), due_again AS (
+    SELECT ctid AS place, sequence, receive_count, tenant FROM messages
+    WHERE bin = (TABLE queue) AND visible_at > 0 AND receive_count > 0 AND visible_at <= $8
+      AND sent_at > $10 AND tenant <> ALL ($3::text[]) AND sequence <> ALL ($4::bigint[])
+    ORDER BY visible_at, sequence LIMIT $2 FOR UPDATE SKIP LOCKED
 ), due AS (
     SELECT ctid AS place, sequence, receive_count, tenant FROM messages
-    WHERE bin = (TABLE queue) AND visible_at > 0 AND visible_at <= $8 AND sent_at > $10
-      AND tenant <> ALL ($3::text[]) AND sequence <> ALL ($4::bigint[])
+    WHERE bin = (TABLE queue) AND visible_at > 0 AND receive_count = 0 AND visible_at <= $8
+      AND sent_at > $10 AND tenant <> ALL ($3::text[])
     ORDER BY visible_at, sequence LIMIT $2 FOR UPDATE SKIP LOCKED
 ), fresh AS (
     SELECT first.* FROM unnest($5::text[], $6::integer[]) AS share(tenant, size), LATERAL (
@@ -21,7 +26,7 @@ WITH queue AS (
         ORDER BY sequence LIMIT share.size FOR UPDATE SKIP LOCKED
     ) AS first
 ), picked AS (
-    TABLE due UNION ALL TABLE fresh ORDER BY sequence LIMIT $2
+    TABLE due_again UNION ALL TABLE due UNION ALL TABLE fresh ORDER BY sequence LIMIT $2
 ), leased AS (
     UPDATE messages
     SET visible_at = $9, receive_count = receive_count + 1,
@@ -74,8 +79,7 @@ WHERE (
     SELECT 1 FROM messages WHERE bin = (SELECT bin_of($1)) AND visible_at = 0 AND tenant = name
     ORDER BY sequence DESC LIMIT 1
 ) IS NULL AND (
-    SELECT 1 FROM messages WHERE bin = (SELECT bin_of($1)) AND visible_at > 0 AND tenant = name
-    ORDER BY visible_at LIMIT 1
+    SELECT 1 FROM timed_messages WHERE bin = (SELECT bin_of($1)) AND tenant = name LIMIT 1
 ) IS NULL
 
 -- name: count_tenants
@@ -89,5 +93,5 @@ SELECT
     ),
     count(*) FILTER (WHERE visible_at > $3 AND receive_count > 0),
     count(*) FILTER (WHERE visible_at > $3 AND receive_count = 0)
-FROM messages
-WHERE bin = (SELECT bin_of($1)) AND visible_at > 0 AND tenant = ANY ($2) AND sent_at > $4
+FROM timed_messages
+WHERE bin = (SELECT bin_of($1)) AND tenant = ANY ($2) AND sent_at > $4

@@ -59,13 +59,19 @@ WITH forgotten AS (
 DELETE FROM tallies WHERE bin = ANY (ARRAY(TABLE forgotten))
 
 -- name: fold_tallies
--- Gathers the rows of connections that have closed into one row for each bin.
-WITH closed AS (
-    DELETE FROM tallies
-    WHERE backend <> 0 AND backend NOT IN (SELECT pid FROM pg_stat_activity) RETURNING *
+-- Merges the rows of connections that have closed, and those of seconds before time $1.
+WITH folded AS (
+    DELETE FROM tallies WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM tallies
+        WHERE (backend <> 0 AND backend NOT IN (SELECT pid FROM pg_stat_activity))
+           OR (due > 0 AND due < $1::bigint / 1000)
+        FOR UPDATE SKIP LOCKED
+    )) RETURNING *
 )
-INSERT INTO tallies SELECT bin, 0, sum(messages), sum(bytes) FROM closed GROUP BY bin
-ON CONFLICT (bin, backend) DO UPDATE
+INSERT INTO tallies
+SELECT bin, CASE WHEN due < $1 / 1000 THEN 0 ELSE due END, 0, sum(messages), sum(bytes)
+FROM folded GROUP BY 1, 2
+ON CONFLICT (bin, due, backend) DO UPDATE
 SET messages = tallies.messages + excluded.messages, bytes = tallies.bytes + excluded.bytes
 
 -- name: forget_deleted_resources

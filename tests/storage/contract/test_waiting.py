@@ -45,6 +45,21 @@ async def test_a_poll_wakes_when_a_group_is_freed(rig):
     assert await poll == ["a2"]
 
 
+@pytest.mark.parametrize("shortened", [False, True])
+async def test_a_poll_wakes_when_the_head_of_a_group_expires(rig, shortened):
+    queue = await rig.queue("orders.fifo", retention=3600 if shortened else 60)
+    await rig.send(queue, "a1")
+    await rig.lease(queue, seconds=600)
+    rig.advance(30)
+    await rig.send(queue, "a2")
+    poll = await rig.poll(queue)
+    await rig.store.until_idle()
+    if shortened:
+        await rig.change(queue, retention=60)
+    rig.advance(30)
+    assert await poll == ["a2"]
+
+
 async def test_a_wait_ends_with_its_time_its_queue_or_the_node(rig):
     queue, doomed = await rig.queue(), await rig.queue("doomed")
     assert not await rig.store.wait(queue, 0.01)

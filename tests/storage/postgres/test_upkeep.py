@@ -41,7 +41,7 @@ async def test_concurrent_calls_share_steps(rig):
     assert await rig.counts(queue) == (0, 0, 0)
 
 
-@pytest.mark.parametrize("shape", ["plain", "noisy", "one group", "blocked groups"])
+@pytest.mark.parametrize("shape", ["plain", "noisy", "delayed", "one group", "blocked groups"])
 async def test_the_work_of_a_step_does_not_grow_with_the_backlog(
     open_node, database, monkeypatch, shape
 ):
@@ -52,10 +52,10 @@ async def test_the_work_of_a_step_does_not_grow_with_the_backlog(
     depth = 4000
 
     def group(n):
-        return {"plain": None, "blocked groups": f"g{n}"}.get(shape, "g")
+        return {"plain": None, "delayed": None, "blocked groups": f"g{n}"}.get(shape, "g")
 
     async def life_cycle():
-        await rig.send(queue, *"0123456789", group=None if shape == "plain" else "quiet")
+        await rig.send(queue, *"0123456789", group=group(0) and "quiet")
         await rig.store.wait(queue, 0)
         entries = await rig.lease(queue)
         assert (
@@ -78,7 +78,9 @@ async def test_the_work_of_a_step_does_not_grow_with_the_backlog(
 
     await life_cycle()
     await database.execute("VACUUM ANALYZE messages, fifo_groups, marks")
-    await rig.store.enqueue(queue, [rig.message("x", group=group(n)) for n in range(depth)])
+    delay = 900_000 if shape == "delayed" else None
+    backlog = [rig.message("x", group=group(n), delay=delay) for n in range(depth)]
+    await rig.store.enqueue(queue, backlog)
     if shape == "blocked groups":
         await rig.send(queue, *["delayed"] * 10, group="g0")
         await database.execute("UPDATE fifo_groups SET ready = false, visible_at = 1e15")

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -87,8 +86,3 @@ class Server(Endpoint):
         for pid in family:
             family += [child for child, status in everyone.items() if int(status[1]) == pid]
             yield everyone[pid]
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.endpoint import ACCESS_KEY, SECRET_KEY
-from bench.process import Server, free_port
+from bench.process import Server
 from bench.servers import Kind
+from tests.support.ports import free_port
 
 Figures = dict[str, float]
 

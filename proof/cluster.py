@@ -9,8 +9,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.process import Launch, Server, free_port
+from bench.process import Launch, Server
 from tests.postgres_server import PostgresServer
+from tests.support.ports import free_port
 
 POSTGRES_NODES = 3
 

@@ -8,12 +8,13 @@ import asyncpg
 
 from bench.connection import BenchError, Script
 from bench.dialects import Json, Shape
-from bench.process import Launch, Server, free_port
+from bench.process import Launch, Server
 from bench.scenes import BATCH, SINGLE, create_queue, through_a_queue
 from bench.servers.postgres import database
 from bench.trial import CPU_RATE, RATE, Figures, Trial, Usage
 from bench.workloads import Target, workload
 from tests.postgres_server import PostgresServer
+from tests.support.ports import free_port
 
 OF_BARE = "of bare asyncpg"
 

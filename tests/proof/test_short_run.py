@@ -11,7 +11,6 @@ from proof.__main__ import can_mount
 from proof.faults import FAULTS, ONLY_ON_POSTGRES
 
 
-@pytest.mark.timeout(400)
 @pytest.mark.parametrize("store", ["embedded", "postgres"])
 def test_no_fault_loses_or_disturbs_a_message(store, pytestconfig):
     scratch = Path(tempfile.gettempdir())  # PostgreSQL may run as a user who cannot enter tmp_path.

@@ -2,10 +2,10 @@
 
 import socket
 
-_held = []
+_held: list[socket.socket] = []
 
 
-def free_port():
+def free_port() -> int:
     """A loopback port that stays this process's own, even while nothing listens on it.
 
     Linux gives a bound port to no one who asks for any port, such as another test worker. A server
@@ -15,4 +15,4 @@ def free_port():
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))
     _held.append(holder)
-    return holder.getsockname()[1]
+    return int(holder.getsockname()[1])

@@ -1,12 +1,10 @@
 """A real PostgreSQL on a private loopback port, and the fixtures that hand it to tests."""
 
-import fcntl
 import os
 import pwd
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -15,7 +13,9 @@ from pathlib import Path
 
 import pytest
 
-TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+from tests.support.ports import free_port
+from tests.support.programs import TOOLS, apt_install, installing
+
 CONDA_PREFIX = TOOLS / "postgresql"
 START_SECONDS = 120
 
@@ -26,16 +26,19 @@ class PostgresServer:
     `stop` and `start` keep the data and the port. Keyword arguments are server settings.
     """
 
-    def __init__(self, *, fsync=True, folder=None, **settings):
-        """The cluster is made in a new folder inside `folder`, which `close` removes."""
+    def __init__(self, *, fsync=True, folder=None, standby_of=None, **settings):
+        """The cluster is made in a new folder inside `folder`, which `close` removes.
+
+        With `standby_of`, it is a copy of that running server, and streams its changes.
+        """
         self.folder = Path(tempfile.mkdtemp(prefix="fanq-postgres-", dir=folder))
         self.data = self.folder / "data"
         self.log = self.folder / "log"
         self.process = None
-        self._password = secrets.token_hex(16)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self.url = f"postgresql://fanq:{self._password}@127.0.0.1:{self.port}/postgres"
+        self._primary = standby_of
+        self._password = standby_of._password if standby_of else secrets.token_hex(16)
+        self.port = free_port()
+        self.url = self.url_of_ports(self.port)
         self._settings = {
             "port": self.port,
             "listen_addresses": "127.0.0.1",
@@ -110,7 +113,17 @@ class PostgresServer:
         self.sql(f"CREATE SCHEMA {schema}")
         return f"{self.url}?search_path={schema}"
 
+    def url_of_ports(self, *ports):
+        """A URL that lists several hosts, with this server's credentials."""
+        hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
+        return f"postgresql://fanq:{self._password}@{hosts}/postgres"
+
     def _create_cluster(self):
+        if self._primary:
+            copying = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+            places = ["-D", self.data, "-d", self._primary.url]
+            _run([programs() / "pg_basebackup", *places, *copying], **self._as_owner)
+            return
         password_file = self.folder / "password"
         password_file.write_text(self._password)
         password_file.chmod(0o644)  # the folder is private
@@ -131,9 +144,7 @@ class PostgresServer:
 @cache
 def programs():
     """The folder of PostgreSQL's programs, which are installed if they are missing."""
-    TOOLS.mkdir(exist_ok=True)
-    with (TOOLS / "postgresql.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # test workers start together
+    with installing("apt"):
         if not _installed():
             _install()
         return _installed()
@@ -148,14 +159,10 @@ def _installed():
 
 def _install():
     conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
-    if os.geteuid() == 0 and shutil.which("apt-get"):
-        unattended = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-        _run(["apt-get", "update"])
-        _run(["apt-get", "install", "-y", "--no-install-recommends", "postgresql"], env=unattended)
-    elif conda:
+    if conda and os.geteuid() != 0:  # it needs no sudo
         _run([conda, "create", "-y", "-p", CONDA_PREFIX, "-c", "conda-forge", "postgresql"])
     else:
-        raise RuntimeError("The tests need PostgreSQL: install it, or micromamba to fetch it with.")
+        apt_install("postgresql")
 
 
 def _run(command, **options):

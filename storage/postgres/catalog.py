@@ -7,10 +7,18 @@ from contextlib import asynccontextmanager
 from fanq.core.catalog import Catalog, Edit, Row
 from fanq.storage.cipher import Cipher
 from fanq.storage.postgres import sql
-from fanq.storage.postgres.database import Connection, Database, transaction
+from fanq.storage.postgres.database import (
+    STEP_SECONDS,
+    Connection,
+    Database,
+    transaction,
+    unavailable,
+)
 
 DELETIONS_KEPT = 10_000
 """For how many versions the database remembers that a resource was deleted."""
+_TURN_SECONDS = STEP_SECONDS
+"""Without it, each editor would wait out a hung database in turn."""
 
 
 class SharedCatalog:
@@ -24,7 +32,12 @@ class SharedCatalog:
         self._editing = asyncio.Lock()
 
     def refresh(self) -> "asyncio.Future[None]":
-        return self._database.submit(self._refresh, None, weight=0)
+        return self._database.submit(self._refresh, False, weight=0)
+
+    async def reread(self) -> None:
+        """Compare every row: after a failover, the same version may stand for other contents."""
+        async with self._turn_to_edit():
+            await self._database.submit(self._refresh, True, weight=0)
 
     async def until_refreshed(self) -> bool:
         return await self._database.until_served(self._refresh)
@@ -32,7 +45,7 @@ class SharedCatalog:
     @asynccontextmanager
     async def edit(self) -> AsyncIterator[Edit]:
         edit = Edit()
-        async with self._editing, self._database.connection() as connection:
+        async with self._turn_to_edit(), self._database.connection() as connection:
             async with transaction(connection):
                 version = await connection.fetchval(sql.catalog.lock)
                 if version != self.copy.version:
@@ -57,9 +70,25 @@ class SharedCatalog:
             if self.copy.version >= version:  # another step brought these changes meanwhile
                 return
 
-    async def _refresh(self, connection: Connection, calls: list[None]) -> list[None]:
-        await self.catch_up(connection)
-        return calls
+    @asynccontextmanager
+    async def _turn_to_edit(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(_TURN_SECONDS):
+                await self._editing.acquire()
+        except TimeoutError:
+            raise unavailable() from None
+        try:
+            yield
+        finally:
+            self._editing.release()
+
+    async def _refresh(self, connection: Connection, rereads: list[bool]) -> list[None]:
+        if any(rereads):
+            version, rows = await self._differences(connection)
+            self.copy.apply(rows, version)
+        else:
+            await self.catch_up(connection)
+        return [None] * len(rereads)
 
     async def _changes(self, connection: Connection, after: int) -> tuple[int, list[Row]]:
         found = await connection.fetch(sql.catalog.changes, after)

@@ -18,9 +18,9 @@ from fanq.core.errors import StoreUnavailable
 from fanq.queues import errors
 from fanq.storage.options import StoreOptions
 from fanq.storage.postgres import sql
-from fanq.storage.postgres.pool import Connection as Connection
+from fanq.storage.postgres.hosts import FAILURES, Hosts, describe
+from fanq.storage.postgres.hosts import Connection as Connection
 from fanq.storage.postgres.pool import Pool
-from fanq.storage.postgres.pool import connect as connect
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -30,8 +30,6 @@ Step: TypeAlias = Callable[[Connection, list[T]], Awaitable[Sequence[R | Excepti
 """Serves several requests at once, and gives each its result or its refusal."""
 _Waiting: TypeAlias = tuple[Any, "asyncio.Future[Any]", int]
 
-FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
-"""What a database that is away, full or refusing looks like. A timeout is an OSError."""
 _HARMLESS = (asyncpg.NoDataFoundError, asyncpg.DeadlockDetectedError, asyncpg.DataError)
 """The failures that say nothing against the connection."""
 
@@ -47,11 +45,6 @@ _QUIET_TURNS = 4
 
 def unavailable() -> StoreUnavailable:
     return StoreUnavailable("The broker's database is unavailable. Try again.")
-
-
-def describe(error: Exception) -> str:
-    """The first line alone, since the server's details may quote a row."""
-    return str(error).partition("\n")[0] or type(error).__name__
 
 
 @asynccontextmanager
@@ -70,16 +63,17 @@ async def transaction(connection: Connection, *owners: int) -> AsyncIterator[Non
 
 
 class Database:
-    def __init__(self, url: str, schema_id: int, options: StoreOptions, *, alone: bool) -> None:
+    def __init__(self, hosts: Hosts, schema_id: int, options: StoreOptions, *, alone: bool) -> None:
         """With `alone`, the node's session keeps every other user out of the store."""
-        self.url = url
+        self.hosts = hosts
         self.schema_id = schema_id
         self.alone = alone
         self._options = options
         self._lanes: dict[Hashable, deque[_Waiting]] = {}
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
         self._last_complaint = ""
-        self._pool = Pool(url, POOL_SIZE, self._prepare)
+        self._was_renewed = False
+        self._pool = Pool(hosts, POOL_SIZE, self._prepare)
 
     async def close(self) -> None:
         """Let the steps in progress end."""
@@ -87,8 +81,9 @@ class Database:
             await asyncio.wait(self._tasks.values())
         await self._pool.close()
 
-    async def renew_connections(self) -> None:
-        """After a failover the idle ones may lead nowhere, and each would cost a timeout."""
+    def renew_connections(self) -> None:
+        """When the session has broken. They may lead nowhere, or to a demoted server."""
+        self._was_renewed = True
         self._pool.renew()
 
     def submit(
@@ -160,6 +155,8 @@ class Database:
             log.error("database unavailable", reason=reason)
 
     async def _prepare(self, connection: Connection) -> None:
+        if self.alone and self._was_renewed:
+            raise ConnectionRefusedError("the lock that keeps nodes out of the store was lost")
         if not self.alone and not await connection.fetchval(sql.node.share_store, self.schema_id):
             raise ConnectionRefusedError("an export or an import is using the store")
         await connection.execute(sql.node.prepare_connection)

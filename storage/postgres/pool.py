@@ -1,4 +1,4 @@
-"""Connections to the database, and a pool of them.
+"""A pool of connections to the primary.
 
 asyncpg's own pool starts a task and two timers for each connection that it takes back, which
 costs a busy node about as much as the statement did.
@@ -6,46 +6,15 @@ costs a busy node about as much as the statement did.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeAlias
 
-import asyncpg
-from asyncpg.connect_utils import SessionAttribute
-
-Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
-
-CONNECT_SECONDS = 5
-
-_SERVER_SETTINGS = {
-    "application_name": "fanq",
-    "default_transaction_isolation": "read committed",
-    # A node that hangs in a transaction must not keep a queue's lock.
-    "idle_in_transaction_session_timeout": "10s",
-    # Nor may one that has vanished keep its connections for hours.
-    "tcp_keepalives_idle": "30",
-    "tcp_keepalives_interval": "5",
-    # Each statement has one right plan, an indexed one, whatever the statistics say.
-    "plan_cache_mode": "force_generic_plan",
-    "enable_seqscan": "off",
-    "enable_bitmapscan": "off",
-    "jit": "off",
-}
-
-
-async def connect(url: str) -> Connection:
-    connection: Connection = await asyncpg.connect(
-        url,
-        server_settings=_SERVER_SETTINGS,
-        timeout=CONNECT_SECONDS,
-        target_session_attrs=SessionAttribute.primary,  # of the hosts that the URL lists
-    )
-    return connection
+from fanq.storage.postgres.hosts import CONNECT_SECONDS, Connection, Hosts
 
 
 class Pool:
     def __init__(
-        self, url: str, size: int, prepare: Callable[[Connection], Awaitable[None]]
+        self, hosts: Hosts, size: int, prepare: Callable[[Connection], Awaitable[None]]
     ) -> None:
-        self._url = url
+        self._hosts = hosts
         self._prepare = prepare
         self._places = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
@@ -92,7 +61,7 @@ class Pool:
     async def _connect(self) -> Connection:
         if self._closed:
             raise ConnectionAbortedError("the store is closed")
-        connection = await connect(self._url)
+        connection = await self._hosts.connect()
         try:
             await self._prepare(connection)
         except BaseException:

@@ -11,12 +11,14 @@ from typing import Any
 
 import structlog
 
-from fanq.core.clock import SECOND, Clock, Millis
+from fanq.core.clock import SECOND, Clock
 from fanq.core.errors import SetupError, StoreUnavailable
 from fanq.storage.postgres import sql
 from fanq.storage.postgres.catalog import SharedCatalog
 from fanq.storage.postgres.claims import Claims
-from fanq.storage.postgres.database import FAILURES, Connection, Database, connect
+from fanq.storage.postgres.database import Connection, Database
+from fanq.storage.postgres.database_time import DatabaseTime, uptime
+from fanq.storage.postgres.hosts import FAILURES
 from fanq.storage.postgres.wakeups import Wakeups
 
 log = structlog.get_logger()
@@ -30,35 +32,6 @@ _RECONNECT_SECONDS = 0.2
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.008
 """Seconds between rounds. NOTIFY takes a lock on the whole server, so the steadier the
 announcements come, the larger the bundles in which they go."""
-_CLOCK_JUMP: Millis = 20
-
-
-class DatabaseTime:
-    """The database's time, carried between heartbeats by this machine's monotonic clock."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._lead = clock.source() - _uptime()
-        self._observed = False
-        clock.source = self.now
-
-    def now(self) -> Millis:
-        return int(_uptime() + self._lead)
-
-    def floor(self) -> Millis:
-        """A time that has surely come. This machine's own wall clock is not to be trusted."""
-        return self.now() if self._observed else 0
-
-    def observe(self, asked: float, reading: float, answered: float) -> None:
-        """The reading was taken between two uptimes. Move only as far as that demands."""
-        before, self._observed = self._lead, True
-        self._lead = min(max(before, reading - answered), reading - asked)
-        if abs(self._lead - before) > _CLOCK_JUMP:
-            self._clock.adjust(self._clock.offset, self._clock.frozen_at)  # sets timers anew
-
-
-def _uptime() -> float:
-    return time.monotonic() * SECOND
 
 
 class Session:
@@ -89,7 +62,7 @@ class Session:
         return self._connection is not None and not self._connection.is_closed()
 
     async def begin(self) -> None:
-        connection = await connect(self._database.url)
+        connection = await self._database.hosts.find_primary()
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 await self._enter_store(connection)
@@ -100,7 +73,7 @@ class Session:
                 await connection.add_listener(self._wake_channel, self._on_wake)
                 await connection.add_listener(self._catalog.channel, self._on_catalog)
                 await self._heartbeat(connection)
-            await self._catalog.refresh()
+            await self._catalog.reread()
         except BaseException:
             connection.terminate()
             raise
@@ -108,7 +81,10 @@ class Session:
         self._connection = connection
 
     async def keep(self) -> None:
-        """Run errands and heartbeats, and begin again whenever the session breaks."""
+        """Run errands and heartbeats, and begin again whenever the session breaks.
+
+        One that had the store alone does not: others may have changed the store meanwhile.
+        """
         while True:
             try:
                 if self._connection:
@@ -123,7 +99,9 @@ class Session:
                 else:
                     log.exception("database session failed")
                 self._end()
-                await self._database.renew_connections()
+                self._database.renew_connections()
+                if self._database.alone:
+                    return
                 await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def leave(self) -> None:
@@ -168,9 +146,9 @@ class Session:
         self._pause = min(2 * self._pause, _LONGEST_PAUSE) if busy else _SHORTEST_PAUSE
 
     async def _heartbeat(self, connection: Connection) -> None:
-        asked = _uptime()
+        asked = uptime()
         [(reading, version)] = await connection.fetch(sql.node.heartbeat, self._time.floor())
-        self._time.observe(asked, reading, _uptime())
+        self._time.observe(asked, reading, uptime())
         self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
         self._catalog_is_stale |= version != self._catalog.copy.version
 

@@ -22,15 +22,13 @@ from fanq.storage.postgres.catalog import SharedCatalog
 from fanq.storage.postgres.claims import Claims
 from fanq.storage.postgres.counting import Counting
 from fanq.storage.postgres.database import (
-    FAILURES,
     MESSAGE_WEIGHT,
     Connection,
     Database,
-    connect,
-    describe,
     transaction,
 )
 from fanq.storage.postgres.fifo import FifoBacklog
+from fanq.storage.postgres.hosts import FAILURES, Hosts, describe
 from fanq.storage.postgres.marks import Marks
 from fanq.storage.postgres.messages import Messages, weight
 from fanq.storage.postgres.records import PostgresRecords
@@ -85,20 +83,17 @@ class PostgresStore:
             raise SetupError(
                 "A PostgreSQL store needs --key-file, with the same key on every node."
             )
-        if not url.startswith(("postgresql://", "postgres://")):
-            raise SetupError("--store takes a URL that begins with postgresql://.")
+        hosts = Hosts(url)
         try:
-            connection = await connect(url)
+            connection = await hosts.find_primary()
             try:
                 schema_id, cipher = await schema.prepare(connection, key_file)
             finally:
                 connection.terminate()
-            store = cls(Database(url, schema_id, options, alone=alone), cipher, clock, options)
+            store = cls(Database(hosts, schema_id, options, alone=alone), cipher, clock, options)
             await store._start()
         except (*FAILURES, StoreUnavailable) as error:
             raise SetupError(f"Cannot open the PostgreSQL store: {describe(error)}") from None
-        except ValueError:  # its text may quote the password
-            raise SetupError("The URL given to --store is not a valid one.") from None
         return store
 
     async def _start(self) -> None:

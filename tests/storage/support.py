@@ -126,3 +126,11 @@ async def eventually(condition, seconds=30):
     async with asyncio.timeout(seconds):
         while not condition():
             await asyncio.sleep(0.01)
+
+
+async def end_sessions(connection):
+    """End the sessions that hold a lock on the PostgreSQL store of the connection's schema."""
+    await connection.execute(
+        "SELECT pg_terminate_backend(pid, 60000) FROM pg_locks"
+        " WHERE locktype = 'advisory' AND classid = current_schema()::regnamespace"
+    )

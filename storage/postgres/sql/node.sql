@@ -31,10 +31,12 @@ SELECT pg_try_advisory_lock($1, 2)
 
 -- name: prepare_connection
 -- A statement that its node has given up on must not wait on for a lock. And commits wait for the
--- disk: every value but 'off' does that, and is the operator's to choose.
+-- disk: every value but 'off' does that, and is the operator's to choose. The value is set even
+-- if it is kept, or else a reload of the server's configuration could turn it off.
 SET lock_timeout = '20s';
-SELECT set_config('synchronous_commit', 'on', false)
-WHERE current_setting('synchronous_commit') = 'off'
+SELECT set_config(
+    'synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), false
+)
 
 -- name: begin_session
 -- The session ends if the node falls silent for $2 milliseconds, and so frees its jobs.

@@ -4,12 +4,13 @@ import socket
 import pytest
 
 from fanq.core.clock import Clock
-from fanq.core.errors import SetupError
+from fanq.core.errors import SetupError, StoreUnavailable
 from fanq.core.records import Record
 from fanq.storage.key_file import read_key
 from fanq.storage.options import StoreOptions
 from fanq.storage.postgres import schema
 from fanq.storage.postgres.store import PostgresStore
+from tests.storage.support import end_sessions
 
 
 def open_store(url, key_file, **options):
@@ -57,6 +58,10 @@ async def test_a_bad_url_is_explained_without_its_password(postgres_server, tmp_
         for url, reason in (
             ("mysql://fanq:hunter2@127.0.0.1/x", "begins with postgresql://"),
             ("postgresql://fanq:x@127.0.0.1:hunter2/x", "not a valid"),
+            ("postgresql://fanq:x@127.0.0.1:99999/x", "not a valid"),
+            (f"postgresql://fanq:x@hunter2@127.0.0.1:{port}/x", "percent-encode"),
+            (f"postgresql://fanq:hunter2@127.0.0.1:{port},/x", "not a valid"),
+            (f"postgresql://fanq:hunter2@127.0.0.1:{port}/x?hunter2", "not a valid"),
             (f"postgresql://fanq:hunter2@127.0.0.1:{port}/postgres", "authentication failed"),
             (f"postgresql://fanq:hunter2@127.0.0.1:{closed.getsockname()[1]}/x", "Cannot open"),
             (f"{postgres_server.url}?search_path=absent", "does not exist"),
@@ -75,6 +80,20 @@ async def test_a_store_that_is_opened_alone_has_no_other_user(rig, open_node):
         await open_node()
     await store.close()
     await open_node()
+
+
+async def test_one_who_had_the_store_alone_stops_once_the_lock_is_lost(rig, database):
+    await rig.close()
+    store = await open_store(rig.url, rig.key_file, alone=True)
+    await end_sessions(database)
+    with pytest.raises(StoreUnavailable):
+        async with asyncio.timeout(60):
+            while True:
+                await store.next_sequence()
+    await rig.open()
+    with pytest.raises(StoreUnavailable):
+        await store.next_sequence()
+    await store.close()
 
 
 async def test_the_tables_hold_no_content_and_no_key_in_the_clear(rig, database):

@@ -59,6 +59,29 @@ async def test_a_step_that_hangs_is_given_up_with_those_behind_it(rig, database,
     assert await rig.contents(queue) == ["a3"]
 
 
+async def test_an_editor_does_not_wait_for_ever_behind_one_that_hangs(rig, monkeypatch):
+    async with rig.store.edit_catalog():
+        monkeypatch.setattr("fanq.storage.postgres.catalog._TURN_SECONDS", 0.01)
+        with pytest.raises(StoreUnavailable):
+            await rig.queue()
+    monkeypatch.undo()
+    await rig.queue()
+
+
+async def test_commits_stay_synced_when_a_reload_turns_the_default_off(open_node):
+    with PostgresServer(fsync=False) as server:
+        rig = await open_node(server.url)
+        server.sql("ALTER SYSTEM SET synchronous_commit = off")
+        server.sql("ALTER SYSTEM SET work_mem = '5MB'")
+        server.sql("SELECT pg_reload_conf()")
+        settings = "SELECT current_setting('work_mem'), current_setting('synchronous_commit')"
+        work_mem = None
+        while work_mem != "5MB":  # which shows that the connection has reloaded
+            [(work_mem, synchronous_commit)] = await rig.store.upkeep.database.fetch(settings)
+        assert synchronous_commit == "on"
+        await rig.close()
+
+
 async def test_a_shipment_that_fails_at_its_last_write_leaves_nothing(rig, database):
     plain, fifo = await rig.queue(), await rig.queue("orders.fifo")
     message = rig.message("1", group="g")

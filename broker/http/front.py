@@ -1,7 +1,7 @@
 """The hot path: answers plain API calls with no aiohttp, and with no task.
 
 The connection steps the dispatcher's coroutine itself. Most calls finish in the first step. One
-that waits, for a sync or a message, is resumed by its future's callback.
+that waits, for a sync or a message, joins a later turn when its future is done.
 Requests are answered one at a time, so pipelined replies leave in order.
 """
 
@@ -10,11 +10,15 @@ from collections.abc import Generator
 from types import coroutine
 from typing import Any, TypeAlias, cast
 
+import structlog
+
 from fanq.broker.http.connection import Connection, Connections
 from fanq.broker.http.messages import Request, Response, as_bytes
 from fanq.broker.http.plain_requests import NotPlain, PlainRequests, health_check
 from fanq.broker.wire.limits import MAX_PIPELINED_BYTES, SMALL_REQUEST_BYTES
 from fanq.core.ids import new_uuid
+
+log = structlog.get_logger()
 
 Answer: TypeAlias = Generator[asyncio.Future[Any] | None, None, None]
 """Yields the future that it waits for, or None to let the event loop take a turn."""
@@ -29,8 +33,8 @@ class FrontConnection(Connection):
         self._loop = asyncio.get_running_loop()
         self._at_rest = False
         """Nothing is buffered or being answered, so the next bytes begin a request."""
-        self._answer_in_progress: Answer | None = None
-        self._request: Request | None = None
+        self._answer: Answer
+        """The latest, which may be in progress."""
         self._response: Response | None = None
         self._reading_paused = False
 
@@ -44,7 +48,7 @@ class FrontConnection(Connection):
                 request = None  # `_buffered` will find the same, and hand over
             if request is not None:
                 self._at_rest, self._answering = False, True
-                self._request = request
+                self._answer = self._new_answer(request)
                 self._connections.turn.join(self)
                 if len(data) == requests.size:
                     return
@@ -70,20 +74,24 @@ class FrontConnection(Connection):
         else:
             super()._hand_over()
 
-    def begin(self) -> bool:
-        """Act on the request that was read, and say whether its reply is ready."""
-        request, self._request = self._request, None
-        assert request is not None
-        answer = self._answer(request)
-        awaited = next(answer, _ANSWERED)
+    def advance(self) -> bool:
+        try:
+            awaited = next(self._answer, _ANSWERED)
+        except asyncio.CancelledError:
+            self.transport.abort()
+            return True
         if awaited is _ANSWERED:
             return True
-        self._suspend(answer, awaited)
+        if awaited is None:
+            self._cancel = None
+            self._resume()
+        else:
+            awaited._asyncio_future_blocking = False  # as a task does on taking a future
+            awaited.add_done_callback(self._resume)
+            self._cancel = awaited.cancel
+            if self.transport.is_closing():
+                awaited.cancel()
         return False
-
-    @coroutine
-    def _answer(self, request: Request) -> Answer:
-        self._response = yield from self._connections.dispatch(request, self.client)
 
     def reply(self) -> None:
         response, self._response = self._response, None
@@ -110,33 +118,16 @@ class FrontConnection(Connection):
             self._sweeps = 0
             self._at_rest = True
 
-    def _suspend(self, answer: Answer, awaited: asyncio.Future[Any] | None) -> None:
-        self._at_rest = False
-        self._answering = True
-        self._answer_in_progress = answer
-        if awaited is None:
-            self._cancel = None
-            self._loop.call_soon(self._resume, None)
-        else:
-            awaited._asyncio_future_blocking = False  # as a task does on taking a future
-            awaited.add_done_callback(self._resume)
-            self._cancel = awaited.cancel
-            if self.transport.is_closing():
-                awaited.cancel()
+    def fail(self) -> None:
+        log.exception("request failed")
+        self.transport.abort()
 
-    def _resume(self, _: object) -> None:
-        answer = self._answer_in_progress
-        assert answer is not None
-        try:
-            awaited = next(answer, _ANSWERED)
-        except asyncio.CancelledError:
-            awaited = _ANSWERED
-            self.transport.abort()
-        if awaited is not _ANSWERED:
-            self._suspend(answer, awaited)
-            return
-        self._answer_in_progress = None
-        self.reply()
+    @coroutine
+    def _new_answer(self, request: Request) -> Answer:
+        self._response = yield from self._connections.dispatch(request, self.client)
+
+    def _resume(self, _: object = None) -> None:
+        self._connections.turn.join(self)
 
     def _buffered(self) -> None:
         """Answers the next request in the buffer, if it is whole and its turn has come."""
@@ -157,14 +148,11 @@ class FrontConnection(Connection):
             if self._reading_paused:
                 self._reading_paused = False
                 self.transport.resume_reading()
-        elif self._buffer:
-            # Other connections get a turn between pipelined requests.
-            self._suspend(self._answer(request), None)
-            self._buffered()
         else:
-            self._answering = True
-            self._answer_in_progress = self._answer(request)
-            self._resume(None)
+            self._at_rest, self._answering = False, True
+            self._answer = self._new_answer(request)
+            self._resume()
+            self._buffered()  # which stops reading if too much more is waiting
 
     def _take_request(self) -> Request | None:
         # Read in place: a large body would otherwise be copied for each piece that arrives.

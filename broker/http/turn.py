@@ -1,13 +1,17 @@
-"""The requests that one turn of the event loop has read."""
+"""The requests that one turn of the event loop has read or woken."""
 
 import asyncio
 from typing import Protocol
 
 
 class Exchange(Protocol):
-    def begin(self) -> bool: ...
+    def advance(self) -> bool:
+        """Act on the request until it has to wait, and say whether its reply is ready."""
 
     def reply(self) -> None: ...
+
+    def fail(self) -> None:
+        """End it after a fault of ours, which must not leave the turn's others unanswered."""
 
 
 class Turn:
@@ -27,5 +31,15 @@ class Turn:
 
     def _serve(self) -> None:
         exchanges, self._exchanges = self._exchanges, []
-        for exchange in [exchange for exchange in exchanges if exchange.begin()]:
-            exchange.reply()
+        ready = []
+        for exchange in exchanges:
+            try:
+                if exchange.advance():
+                    ready.append(exchange)
+            except Exception:
+                exchange.fail()
+        for exchange in ready:
+            try:
+                exchange.reply()
+            except Exception:
+                exchange.fail()

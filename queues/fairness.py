@@ -1,5 +1,7 @@
 """When a group of a standard queue counts as noisy, so that the others are served first."""
 
+from msgspec import Struct
+
 from fanq.core.clock import MINUTE, SECOND, Millis
 
 NOISY_SHARE = 0.1
@@ -11,15 +13,12 @@ QUIET_AFTER: Millis = 5 * MINUTE
 """A noisy group is quiet again when it has had nothing in flight for this long."""
 
 
-class Load:
+class Load(Struct, gc=False):
     """Messages in flight, and the time that messages recently spent in flight."""
 
-    __slots__ = ("changed_at", "in_flight", "processing")
-
-    def __init__(self) -> None:
-        self.in_flight = 0
-        self.processing = 0.0
-        self.changed_at: Millis = 0
+    in_flight: int = 0
+    processing: float = 0.0
+    changed_at: Millis = 0
 
     def change(self, in_flight: int, now: Millis) -> None:
         if (elapsed := now - self.changed_at) > 0:

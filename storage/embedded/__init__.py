@@ -1,12 +1,15 @@
 """The store of a single node: indexes in memory, and SQLite to make them durable.
 
     store      the port's steps, on the indexes below
+    state      every backlog and mark in memory; `shipping` changes several of them at once
     backlog    one queue's slots: `standard` and `fifo` order them, `timeline` hides them
-    index, run containers of slots that neither a resize nor the garbage collector can stall on
+    index      slots by sequence; like `slot_deque`, no resize or garbage collection stalls on it
     marks      deduplication marks
     journal    each commit's changes as one row, and their replay at start
     pages      where a checkpoint settles the messages that outlive the journal
     commit     group commit
+    disk       when commits and checkpoints run, and the reload after one fails
+    catalog    definitions
     records    logs, archives and blobs
     database   the file, its lock, schema and key
 

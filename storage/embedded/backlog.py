@@ -31,9 +31,6 @@ class Backlog:
         self._latest_sent_at: Millis = 0
         self._sent_earlier: list[tuple[Millis, int, Slot]] = []
         """A heap of slots that expire before some that arrived earlier, as dead letters do."""
-        self._expired_through: tuple[int, Millis] = (0, 0)
-        """What had arrived by this sequence and was sent by this time ran out under an earlier
-        retention, and stays expired."""
         self._clock = clock
         self._on_due = on_due
         self._timer: Timer | None = None
@@ -120,8 +117,6 @@ class Backlog:
     def redefine(self, queue: Queue, now: Millis) -> None:
         """Take in changed settings, of which retention and a FIFO delay reach back."""
         old, self.queue = self.queue, queue
-        if queue.retention > old.retention and (last := next(reversed(self.slots), None)):
-            self._expired_through = last.sequence, now - old.retention * SECOND
         if queue.fifo and queue.delay != old.delay:
             since = now - max(queue.delay, old.delay) * SECOND
             recent = list(takewhile(lambda slot: slot.sent_at >= since, reversed(self.slots)))
@@ -156,9 +151,6 @@ class Backlog:
             self.delayed += change
 
     def _expires_at(self, slot: Slot) -> Millis:
-        sequence, sent_at = self._expired_through
-        if slot.sequence <= sequence and slot.sent_at <= sent_at:
-            return 0
         return lifecycle.expires_at(self.queue, slot.sent_at)
 
     def _first_to_expire(self) -> Slot | None:

@@ -161,6 +161,13 @@ class Database:
                 for statement in statements:
                     connection.execute(*statement)
 
+    def rotate_key(self, master_key: bytes) -> None:
+        with self.transaction() as connection:
+            connection.execute("PRAGMA secure_delete = ON")  # the old wrapping must not linger
+            self.set_meta("key", self.cipher.wrap(master_key))
+        self.rows("PRAGMA secure_delete = OFF")
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _unwritable(self, error: sqlite3.Error) -> StoreUnavailable:
         # On a full disk, an emptied WAL is room that the next commit can use again.
         with suppress(sqlite3.Error):

@@ -1,7 +1,7 @@
 """Keeps the file in step with memory: commits, checkpoints, and starting over after a failure."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from time import perf_counter
 
 import structlog
@@ -29,13 +29,11 @@ class Disk:
         options: StoreOptions,
         state: State,
         durable: bool,
-        reloaded: Callable[[], None],
     ) -> None:
         self._database = database
         self._clock = clock
         self._state = state
         self._durable = durable
-        self._reloaded = reloaded
         self._loop = asyncio.get_running_loop()
         self.commit = GroupCommit(options, self._write, self._fail)
         self.records = EmbeddedRecords(database, self.commit, clock)
@@ -77,9 +75,9 @@ class Disk:
         if self._checkpoint is None:
             self._checkpoint = journal.checkpoint(self._state.position(), self._clock.now())
             self._bytes_at_last_step = journal.written_bytes
-        # A checkpoint has to outrun the journal, however large the messages are.
-        grown = journal.written_bytes - self._bytes_at_last_step
-        room = max(_CHECKPOINT_BYTES_PER_TURN, 3 * grown)
+        room = _CHECKPOINT_BYTES_PER_TURN
+        if journal.needs_checkpoint():  # the next is due already, so this one has to hurry
+            room = max(room, 3 * (journal.written_bytes - self._bytes_at_last_step))
         try:
             with self._database.transaction():
                 for done in self._checkpoint:
@@ -118,5 +116,3 @@ class Disk:
         except (StoreUnavailable, self._database.connection.Error) as error:
             log.error("store cannot be read", reason=str(error))
             self._later = self._loop.call_later(1, self._recover)
-        else:
-            self._reloaded()

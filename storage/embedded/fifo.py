@@ -4,17 +4,19 @@ A group is free while its head is visible. A lease takes from a free group's hea
 message that is not visible, then goes on to the next group. A freed group joins at the back.
 """
 
-import heapq
+import asyncio
 from collections import OrderedDict
 from collections.abc import Sequence
 
 from fanq.core.clock import Millis
 from fanq.queues.store import Counts
-from fanq.storage.embedded.run import Run
 from fanq.storage.embedded.slot import GONE, IN_FLIGHT, READY, Slot
+from fanq.storage.embedded.slot_deque import SlotDeque
+
+_NAMES_PER_TURN = 5000
 
 
-class Group(Run, gc=False):
+class Group(SlotDeque, gc=False):
     """Slots that are gone stay until they reach the head."""
 
     name: str | None = None
@@ -82,9 +84,16 @@ class FifoOrder:
     def describe(self, counts: Counts) -> None:
         counts.groups_in_flight = self._groups_in_flight
 
-    def groups(self, after: str, limit: int) -> list[Group]:
-        names = heapq.nsmallest(limit, (name for name in self._groups if name and name > after))
-        return [self._groups[name] for name in names]
+    async def groups(self, after: str, limit: int) -> list[Group]:
+        """The first by name. No index has that order, so all are looked through, in turns."""
+        names = list(self._groups)
+        first: list[str] = []
+        for start in range(0, len(names), _NAMES_PER_TURN):
+            if start:
+                await asyncio.sleep(0)
+            some = names[start : start + _NAMES_PER_TURN]
+            first = sorted(first + [name for name in some if name and name > after])[:limit]
+        return [self._groups[name] for name in first if name in self._groups]
 
     def _count_in_flight(self, group: Group, change: int) -> None:
         if not group.in_flight:

@@ -5,6 +5,7 @@ from typing import Final
 from msgspec import Struct
 
 from fanq.core.clock import Millis
+from fanq.queues.lifecycle import holds_lease
 from fanq.queues.message import Message
 
 READY: Final = 0
@@ -32,3 +33,6 @@ class Slot(Struct, array_like=True, eq=False, gc=False):
     """Which index holds the slot. It follows from `visible_at`, as of the last catch-up."""
     page: int = 0
     """The page that holds the message, once it has one."""
+
+    def is_leased_by(self, receipt_count: int, now: Millis) -> bool:
+        return holds_lease(receipt_count, self.receive_count, self.visible_at, now)

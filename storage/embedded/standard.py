@@ -9,30 +9,32 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import islice
 
+from msgspec import Struct, field
+
 from fanq.core.clock import Millis
 from fanq.queues import fairness
 from fanq.queues.store import Counts
-from fanq.storage.embedded.run import Run
 from fanq.storage.embedded.slot import GONE, IN_FLIGHT, READY, Slot
+from fanq.storage.embedded.slot_deque import SlotDeque
 
 _NOISY_GROUPS = 32
 """A lease compares the noisy groups, so only so many stay marked. Few can be over their share."""
 
 
-class Line:
-    """One group's visible slots. A slot that stops being visible is skipped, not searched for."""
+class Line(Struct, eq=False, gc=False):
+    """One group's visible slots. A slot that stops being visible is skipped, not searched for.
 
-    __slots__ = ("fresh", "load", "members", "returned", "skipped", "visible")
+    There may be 100,000 lines, so most hold nothing that the garbage collector walks.
+    """
 
-    def __init__(self) -> None:
-        self.fresh = Run()
-        self.returned: list[tuple[int, Slot]] = []
-        """A heap of slots whose lease ran out, which go ahead of those never received."""
-        self.visible = 0
-        self.skipped = 0
-        """How many slots in the two are no longer visible."""
-        self.members = 0
-        self.load = fairness.Load()
+    fresh: SlotDeque = field(default_factory=SlotDeque)
+    returned: list[tuple[int, Slot]] | None = None
+    """A heap of slots whose lease ran out, which go ahead of those never received."""
+    visible: int = 0
+    skipped: int = 0
+    """How many slots in the two are no longer visible."""
+    members: int = 0
+    load: fairness.Load = field(default_factory=fairness.Load)
 
     def take(self, count: int) -> list[Slot]:
         taken = []
@@ -59,8 +61,8 @@ class Line:
             self.skipped -= 1
         if self.skipped > 4 * self.visible + 64:
             # A slot that was hidden and came back is here twice.
-            returned = {pair for pair in self.returned if pair[1].state == READY}
-            self.returned, fresh, self.fresh = sorted(returned), self.fresh, Run()
+            returned = {pair for pair in self.returned or () if pair[1].state == READY}
+            self.returned, fresh, self.fresh = sorted(returned), self.fresh, SlotDeque()
             for slot in dict.fromkeys(fresh):
                 if slot.state == READY and (slot.sequence, slot) not in returned:
                     self.fresh.append(slot)
@@ -123,6 +125,7 @@ class StandardOrder:
                 self._turns.pop(line, None)
         if slot.state == READY:
             if was == IN_FLIGHT:
+                line.returned = line.returned or []
                 heappush(line.returned, (slot.sequence, slot))
             else:
                 line.fresh.append(slot)

@@ -8,9 +8,9 @@ from fanq.core.errors import StoreUnavailable
 from fanq.queues import errors, lifecycle
 from fanq.queues.message import Entry, Message
 from fanq.queues.queue import Queue
-from fanq.queues.store import Mark
+from fanq.queues.store import DeadLetters, Mark
 from fanq.queues.waiters import Waiters
-from fanq.storage.embedded.backlog import Backlog
+from fanq.storage.embedded.backlog import SLOTS_PER_TURN, Backlog
 from fanq.storage.embedded.changes import Position
 from fanq.storage.embedded.journal import Journal
 from fanq.storage.embedded.marks import Marks
@@ -58,6 +58,8 @@ class State:
                 self.blocks += backlog.blocks
         for deleted_queue_id in recovered.slots:
             self.clear(deleted_queue_id)
+        for queue_id in list(self.waiters.parked):  # those that waited through a failure
+            self.offer_again(queue_id)
 
     def discard(self, failure: str) -> None:
         """Drop everything, and refuse every step until the next `load`."""
@@ -73,6 +75,11 @@ class State:
     def check(self) -> None:
         if self.failure:
             raise StoreUnavailable(self.failure)
+
+    def check_room(self) -> None:
+        limit = self._options.max_stored_bytes
+        if limit and self.blocks * BLOCK_BYTES >= limit:
+            raise self._options.store_full()
 
     def open(self, queue: Queue) -> Backlog:
         if backlog := self.backlogs.get(queue.id):
@@ -128,6 +135,29 @@ class State:
         ]
         self.last_sequence = max([self.last_sequence, *(slot.sequence for slot in slots)])
         self._add(backlog, slots, now)
+
+    def take_sound(
+        self, backlog: Backlog, count: int, until: Millis, dead_letters: DeadLetters, now: Millis
+    ) -> tuple[list[Slot], int]:
+        """Take slots, and move those received too often. Stops after one turn's share of moves."""
+        target, max_receive_count = dead_letters
+        target_backlog = self.open(target)
+        sound: list[Slot] = []
+        moved = 0
+        while len(sound) < count and moved < SLOTS_PER_TURN // 2:
+            slots = backlog.take(count - len(sound), until, now)
+            if not slots:
+                break
+            for slot in slots:
+                if slot.receive_count < max_receive_count:
+                    sound.append(slot)
+                    continue
+                sequence = self.last_sequence + 1
+                letter = lifecycle.dead_lettered(self.entry(slot), backlog.queue, sequence, now)
+                self.drop(backlog, [slot], now)
+                self.place(target_backlog, [letter], now)
+                moved += 1
+        return sound, moved
 
     def drop(self, backlog: Backlog, slots: list[Slot], now: Millis) -> None:
         before = backlog.blocks

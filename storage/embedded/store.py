@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
-from fanq.core.catalog import Catalog, Edit, Row, StaleCatalog
+from fanq.core.catalog import Edit, Row, StaleCatalog
 from fanq.core.clock import Clock, Millis
 from fanq.queues import lifecycle
 from fanq.queues.message import Entry, Message, Receipt
@@ -18,11 +18,12 @@ from fanq.queues.store import (
     DeadLetters,
     GroupStatus,
     Mark,
-    Overtaken,
     Shipment,
     TooManyInFlight,
 )
+from fanq.storage.embedded import shipping
 from fanq.storage.embedded.backlog import SLOTS_PER_TURN, Backlog
+from fanq.storage.embedded.catalog import read_catalog, write_catalog
 from fanq.storage.embedded.database import Database
 from fanq.storage.embedded.disk import Disk
 from fanq.storage.embedded.fifo import FifoOrder
@@ -32,6 +33,9 @@ from fanq.storage.options import StoreOptions
 
 T = TypeVar("T")
 
+_BLOCKS_READ_FOR_AGE = 2**21 // BLOCK_BYTES
+"""How far a count looks past poison messages, whose bodies it may have to read from disk."""
+
 
 class EmbeddedStore:
     def __init__(
@@ -40,16 +44,11 @@ class EmbeddedStore:
         self._database = database
         self._clock = clock
         self.options = options
-        self.catalog = Catalog()
-        rows = database.rows("SELECT kind, key, id, data FROM catalog")
-        self.catalog.apply(
-            (Row(kind, key, id, database.unseal(data)) for kind, key, id, data in rows),
-            database.meta("catalog_version"),
-        )
+        self.catalog = read_catalog(database)
         self._state = State(self.catalog, clock, options)
         self._backlogs = self._state.backlogs
         self.taps = self._state.taps
-        self._disk = Disk(database, clock, options, self._state, durable, self._offer_all)
+        self._disk = Disk(database, clock, options, self._state, durable)
         self._commit = self._disk.commit
         self._durable = durable
         self.records = self._disk.records
@@ -75,23 +74,15 @@ class EmbeddedStore:
             edit = Edit()
             yield edit
             if edit.rows:
-                self._apply(edit.rows)
+                await self._apply(edit.rows)
 
-    def _apply(self, rows: list[Row]) -> None:
+    async def _apply(self, rows: list[Row]) -> None:
+        for row in rows:
+            if row.data and (backlog := self._backlogs.get(row.id)):
+                await self._catch_up(backlog.queue)  # or a longer retention would revive messages
         self._commit.flush()
         version = self.catalog.version + 1
-        with self._database.transaction() as connection:
-            for kind, key, id, data in rows:
-                if data is None:
-                    connection.execute(
-                        "DELETE FROM catalog WHERE (kind, key) = (?, ?)", (kind, key)
-                    )
-                else:
-                    sealed = self._database.cipher.seal(data)
-                    connection.execute(
-                        "REPLACE INTO catalog VALUES (?, ?, ?, ?)", (kind, key, id, sealed)
-                    )
-            self._database.set_meta("catalog_version", version)
+        write_catalog(self._database, rows, version)
         for row in rows:
             if row.data is None:
                 self._state.clear(row.id)
@@ -105,7 +96,7 @@ class EmbeddedStore:
     async def enqueue(self, queue: Queue, messages: Sequence[Message]) -> Sequence[Mark]:
         backlog = self._backlogs.get(queue.id) or self._state.open(queue)
         if self.options.max_stored_bytes:
-            self._check_room(self.options.max_stored_bytes)
+            self._state.check_room()
         marks = self._state.admit(backlog, messages, self._clock.now())
         if self._durable:
             await self._commit.synced()
@@ -114,54 +105,9 @@ class EmbeddedStore:
     async def ship(self, shipments: Sequence[Shipment], planned_at: int) -> list[Mark | None]:
         if planned_at != self.catalog.version:
             raise StaleCatalog
-        state, backlogs, now = self._state, self._backlogs, self._clock.now()
-        # Whatever can refuse does so before the first change.
-        state.check()
-        for shipment in shipments:
-            if shipment.source:
-                state.open(shipment.source[0])
-            elif self.options.max_stored_bytes:  # a move takes no more room, and may free some
-                self._check_room(self.options.max_stored_bytes)
-            for queue, _ in shipment.deliveries:
-                if queue.id not in backlogs:
-                    state.open(queue)
-            if turn := shipment.turn:
-                last = state.marks.get(turn.owner, turn.key, now)
-                if last and last.sequence > turn.sequence:
-                    raise Overtaken
-        repeated = self._ship(shipments, now)
+        repeated = shipping.ship(self._state, shipments, self.records.staged, self._clock.now())
         if self._durable or self.records.staged:
             await self._commit.synced()
-        return repeated
-
-    def _ship(self, shipments: Sequence[Shipment], now: Millis) -> list[Mark | None]:
-        """Each queue is changed once, however many shipments touch it."""
-        state, backlogs = self._state, self._backlogs
-        leaving: dict[int, dict[int, Slot]] = {}
-        arriving: dict[int, list[Message]] = {}
-        repeated: list[Mark | None] = [None] * len(shipments)
-        for position, shipment in enumerate(shipments):
-            if shipment.turn:
-                state.remember([shipment.turn])
-            if shipment.source:
-                queue, sequence = shipment.source
-                slots = leaving.setdefault(queue.id, {})
-                slot = backlogs[queue.id].slots.get(sequence)
-                if slot is None or sequence in slots:
-                    continue
-                slots[sequence] = slot
-            if mark := shipment.mark:
-                repeated[position] = state.marks.get(mark.owner, mark.key, now)
-                if repeated[position]:
-                    continue
-                state.remember([mark])
-            for queue, message in shipment.deliveries:
-                arriving.setdefault(queue.id, []).append(message)
-            self.records.staged += shipment.records
-        for queue_id, slots in leaving.items():
-            state.drop(backlogs[queue_id], list(slots.values()), now)
-        for queue_id, messages in arriving.items():
-            state.admit(backlogs[queue_id], messages, now)
         return repeated
 
     async def next_sequence(self) -> int:
@@ -182,7 +128,7 @@ class EmbeddedStore:
             if dead_letters is None:
                 slots = backlog.take(count, now + visibility, now)
                 break
-            slots, moved = self._take_sound(backlog, count, now + visibility, dead_letters, now)
+            slots, moved = state.take_sound(backlog, count, now + visibility, dead_letters, now)
             if slots or not moved:
                 break
             await self._commit.synced()  # others get a turn between runs of dead letters
@@ -206,30 +152,6 @@ class EmbeddedStore:
             await self._commit.synced()
         return entries
 
-    def _take_sound(
-        self, backlog: Backlog, count: int, until: Millis, dead_letters: DeadLetters, now: Millis
-    ) -> tuple[list[Slot], int]:
-        """Take slots, and move those received too often. Stops after one turn's share of moves."""
-        state = self._state
-        target, max_receive_count = dead_letters
-        target_backlog = state.open(target)
-        sound: list[Slot] = []
-        moved = 0
-        while len(sound) < count and moved < SLOTS_PER_TURN // 2:
-            slots = backlog.take(count - len(sound), until, now)
-            if not slots:
-                break
-            for slot in slots:
-                if slot.receive_count < max_receive_count:
-                    sound.append(slot)
-                    continue
-                sequence = state.last_sequence + 1
-                letter = lifecycle.dead_lettered(state.entry(slot), backlog.queue, sequence, now)
-                state.drop(backlog, [slot], now)
-                state.place(target_backlog, [letter], now)
-                moved += 1
-        return sound, moved
-
     async def wait(self, queue: Queue, seconds: float | None) -> bool:
         backlog, _ = self._current(queue) or await self._catch_up(queue)
         state = self._state
@@ -245,10 +167,7 @@ class EmbeddedStore:
         outcomes = []
         for (sequence, receive_count), visible_at in changes:
             slot = backlog.slots.get(sequence)
-            if slot and (
-                not queue.fifo
-                or lifecycle.holds_lease(receive_count, slot.receive_count, slot.visible_at, now)
-            ):
+            if slot and (not queue.fifo or slot.is_leased_by(receive_count, now)):
                 backlog.reschedule(slot, visible_at, now)
                 changed.append(slot)
                 outcomes.append(True)
@@ -266,11 +185,7 @@ class EmbeddedStore:
         outcomes = []
         for sequence, receive_count in receipts:
             slot = backlog.slots.get(sequence)
-            honoured = (
-                slot is None
-                or not queue.fifo
-                or lifecycle.holds_lease(receive_count, slot.receive_count, slot.visible_at, now)
-            )
+            honoured = slot is None or not queue.fifo or slot.is_leased_by(receive_count, now)
             outcomes.append(honoured)
             if slot and honoured:
                 removed[sequence] = slot
@@ -304,9 +219,11 @@ class EmbeddedStore:
         if backlog.slots.count:
             counts.changes_at = backlog.next_deadline
         backlog.order.describe(counts)
+        blocks = 0
         for slot in islice(backlog.slots.after(0), SLOTS_PER_TURN // 2):
             counts.oldest_at = lifecycle.waiting_since(queue, self._state.entry(slot))
-            if counts.oldest_at:
+            blocks += slot.blocks
+            if counts.oldest_at or blocks > _BLOCKS_READ_FOR_AGE:
                 break
         return await self._once_durable(counts)
 
@@ -317,7 +234,10 @@ class EmbeddedStore:
 
     async def groups(self, queue: Queue, after: str, limit: int) -> list[GroupStatus]:
         backlog, _ = self._current(queue) or await self._catch_up(queue)
-        groups = backlog.order.groups(after, limit) if isinstance(backlog.order, FifoOrder) else []
+        order = backlog.order
+        groups = await order.groups(after, limit) if isinstance(order, FifoOrder) else []
+        if self._state.open(queue) is not backlog:  # purged meanwhile
+            return []
         entry = self._state.entry
         found = [
             GroupStatus(group.name or "", group.size, entry(group.front[0])) for group in groups
@@ -354,11 +274,7 @@ class EmbeddedStore:
         return self._database.cipher.secret(purpose)
 
     async def rotate_key(self, master_key: bytes) -> None:
-        with self._database.transaction() as connection:
-            connection.execute("PRAGMA secure_delete = ON")  # the old wrapping must not linger
-            self._database.set_meta("key", self._database.cipher.wrap(master_key))
-        self._database.rows("PRAGMA secure_delete = OFF")
-        self._database.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._database.rotate_key(master_key)
 
     async def until_idle(self) -> bool:
         return False  # neither waits for anything but the event loop
@@ -396,11 +312,3 @@ class EmbeddedStore:
         if self._commit.pending:
             await self._commit.synced()
         return seen
-
-    def _check_room(self, limit: int) -> None:
-        if self._state.blocks * BLOCK_BYTES >= limit:
-            raise self.options.store_full()
-
-    def _offer_all(self) -> None:
-        for backlog in self._backlogs.values():
-            self._state.offer(backlog)

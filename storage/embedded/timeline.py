@@ -42,8 +42,8 @@ class Timeline:
         due: list[Slot] = []
         while len(due) < limit and (time := self.first_time()) <= now:
             bucket = self._buckets[time]
-            if len(bucket) <= limit:
+            if len(bucket) <= (room := limit - len(due)):
                 due += self._buckets.pop(time).values()
             else:
-                due += (bucket.popitem()[1] for _ in range(limit))
+                due += (bucket.popitem()[1] for _ in range(room))
         return due

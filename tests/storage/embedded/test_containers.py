@@ -4,13 +4,15 @@ import random
 import sys
 from collections import deque
 
-from fanq.core.clock import MINUTE, Clock
+import pytest
+
+from fanq.core.clock import MINUTE, NEVER, SECOND, Clock
 from fanq.queues.store import Mark
 from fanq.storage.embedded import marks as marks_module
 from fanq.storage.embedded.index import Index
 from fanq.storage.embedded.marks import Marks
-from fanq.storage.embedded.run import Run
 from fanq.storage.embedded.slot import Slot
+from fanq.storage.embedded.slot_deque import SlotDeque
 
 
 def slot(sequence):
@@ -32,8 +34,8 @@ def test_an_index_agrees_with_a_dict():
         assert (index.count, index.first()) == (len(model), next(iter(model.values()), None))
 
 
-def test_a_run_agrees_with_a_deque():
-    chance, run, model = random.Random(1), Run(), deque()
+def test_a_slot_deque_agrees_with_a_deque():
+    chance, run, model = random.Random(1), SlotDeque(), deque()
     for _ in range(300):
         for sequence in range(chance.choice([0, 0, 0, 1, 3, 100])):
             model.append(slot(sequence))
@@ -60,18 +62,35 @@ async def test_a_backlog_gives_the_garbage_collector_little_to_walk(rig):
     assert walked() - before < 2000
 
 
-async def test_marks_in_one_bucket_are_told_apart_replaced_and_swept(monkeypatch):
-    monkeypatch.setattr(marks_module, "_BUCKETS", 1)
-    clock = Clock(lambda: 0)
+@pytest.mark.parametrize("prefixes", [[b"\0\0\0"], [b"\0\0\1", b"abc"], None])
+async def test_marks_agree_with_a_dict_however_their_hashes_collide(monkeypatch, prefixes):
+    if prefixes:
+        colliding = {str(key): (0, prefixes[key % len(prefixes)]) for key in range(200)}
+        monkeypatch.setattr(marks_module, "_hashed", colliding.get)
+    monkeypatch.setattr(marks_module, "_SWEPT_PER_TURN", 3)  # so that marks are added meanwhile
+    chance, clock, model = random.Random(1), Clock(lambda: 0), {}
     marks = Marks(clock)
-    keys = ["a", "ab", 'a"', '\n["a"', "é", ""]
-    made = [Mark(1, key, (n + 1) * MINUTE, n, '\n["b",') for n, key in enumerate(keys)]
-    for mark in made + made:
-        assert marks.add(mark) is None
-    assert [marks.get(1, key, 0) for key in [*keys, "b"]] == [*made, None]
-    assert marks.add(Mark(1, "a", 9 * MINUTE, 9, ""), unless_alive_at=0) == made[0]
-    for minutes in (2, 6):
-        clock.adjust(minutes * MINUTE, None)
+
+    def alive(key):
+        return model[key] if key in model and model[key].expires_at > clock.now() else None
+
+    for sequence in range(3000):
+        clock.adjust(now := clock.now() + chance.randrange(4 * SECOND), None)
         await asyncio.sleep(0)
-        assert marks.of(1, 0) == made[minutes:]
-    assert not clock.timers
+        key, other = str(chance.randrange(200)), str(chance.randrange(200))
+        mark = Mark(1, key, now + chance.choice([1, 5]) * MINUTE, sequence, "id")
+        replacing = chance.random() < 0.3
+        earlier = None if replacing else alive(key)
+        assert marks.add(mark, NEVER if replacing else now) == earlier
+        model[key] = earlier or mark
+        assert marks.get(1, other, now) == alive(other)
+    assert set(marks.of(1, now)) == set(filter(None, map(alive, model)))
+    assert len(marks._by_owner[1]._rows) < 20
+
+    clock.adjust(now + 7 * MINUTE, None)
+    for _ in range(200):
+        await asyncio.sleep(0)
+    clock.adjust(now + 9 * MINUTE, None)
+    for _ in range(200):
+        await asyncio.sleep(0)
+    assert (marks.of(1, 0), clock.timers) == ([], set())

@@ -5,9 +5,12 @@ import stat
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from fanq.core.clock import DAY, HOUR, MINUTE, SECOND
 from fanq.core.errors import ApiError, SetupError, StoreUnavailable
+from fanq.queues import lifecycle
+from fanq.queues.sending import new_message
 from fanq.storage.embedded.store import EmbeddedStore
 from fanq.storage.options import StoreOptions
 from tests.storage.embedded.rig import QUEUE
@@ -167,3 +170,39 @@ async def test_a_file_that_is_no_database_is_refused_by_name(rig):
     (rig.folder / "fanq.db").write_text("something else" * 100)
     with pytest.raises(SetupError, match="not a database"):
         await rig.open()
+
+
+async def test_what_has_expired_stays_gone_after_a_longer_retention_and_a_crash(rig):
+    await rig.send(*["x"] * 3000)
+    rig.wall += 4 * DAY
+    async with rig.store.edit_catalog() as edit:
+        edit.put(replace(QUEUE, retention=14 * 86_400))
+    files = rig.files()
+    await rig.close()
+    for name, data in files.items():
+        (rig.folder / name).write_bytes(data)
+    rig.store = EmbeddedStore.in_folder(rig.folder, None, rig.clock, StoreOptions())
+    assert await rig.lease() == []
+
+
+async def test_a_count_reads_few_of_the_large_poison_messages(rig, monkeypatch):
+    await rig.send(*["x" * 2**20] * 8)
+    for _ in range(3):
+        await rig.store.lease(QUEUE, 10, 0, None)
+    read = []
+    monkeypatch.setattr(lifecycle, "waiting_since", lambda queue, entry: read.append(entry))
+    assert (await rig.store.count(QUEUE)).visible == 8
+    assert len(read) == 2
+
+
+async def test_many_groups_are_listed_in_turns(rig):
+    queue = replace(QUEUE, key=QUEUE.key + ".fifo", id=2, fifo=True)
+    async with rig.store.edit_catalog() as edit:
+        edit.put(queue)
+    names = [str(number) for number in range(12_000, 0, -1)]
+    await rig.store.enqueue(queue, [new_message("x", "me", rig.wall, group=name) for name in names])
+    listing, turns = asyncio.ensure_future(rig.store.groups(queue, "2", 3)), 0
+    while not listing.done():
+        await asyncio.sleep(0)
+        turns += 1
+    assert ([group.name for group in listing.result()], turns >= 3) == (["20", "200", "2000"], True)

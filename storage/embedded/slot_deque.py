@@ -11,15 +11,15 @@ from fanq.storage.embedded.slot import Slot
 _PIECE = 32
 
 
-class Run(Struct, eq=False, gc=False):
+class SlotDeque(Struct, eq=False, gc=False):
     """A deque made of tuples.
 
     The garbage collector walks every item of a list or deque, which for a million is a stall, but
-    it leaves a tuple of slots alone. A short run is also far smaller than a deque.
+    it leaves a tuple of slots alone. A short one is also far smaller than a deque.
     """
 
     front: tuple[Slot, ...] = ()
-    """Empty only if the whole run is."""
+    """Empty only if the whole is."""
     middle: deque[tuple[Slot, ...]] | None = None
     back: tuple[Slot, ...] = ()
 

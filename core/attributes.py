@@ -1,21 +1,17 @@
 """Message attributes: their shape, size and digest. Each service words its own refusals."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
 from fanq.core.api import Shape
+from fanq.core.text import md5_hex
 
 
 class AttributeValue(Shape):
     data_type: str | None = None
     string_value: str | None = None
     binary_value: bytes | None = None
-
-    @property
-    def value_bytes(self) -> bytes:
-        return self.binary_value or (self.string_value or "").encode()
 
 
 Attributes: TypeAlias = dict[str, AttributeValue]
@@ -37,9 +33,9 @@ def attributes_md5(attributes: Mapping[str, AttributeValue]) -> str:
     parts: list[bytes] = []
     for name in sorted(attributes):
         value = attributes[name]
-        data = value.value_bytes
+        data = value.binary_value or (value.string_value or "").encode()
         parts += _heading(name, value.data_type or ""), len(data).to_bytes(4), data
-    return hashlib.md5(b"".join(parts), usedforsecurity=False).hexdigest()
+    return md5_hex(b"".join(parts))
 
 
 @lru_cache(4096)

@@ -27,6 +27,8 @@ def steady(
     def now() -> Millis:
         nonlocal last_wall, last, meets_at
         time = wall() // per_milli
+        if time == last_wall:
+            return last
         if time < last_wall:
             meets_at = time + (last - time) * 100
         last_wall = time

@@ -1,5 +1,6 @@
-"""Text that several services read or write alike: a message's characters, JSON, and times."""
+"""Text that several services read or write alike: characters, digests, JSON and times."""
 
+import hashlib
 import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,6 +14,7 @@ FORBIDDEN_CHARACTER = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\u
 _SUSPECT_BYTES = bytes({*range(0x20), 0xEF} - set(b"\t\n\r"))
 """0xEF begins U+FFFE and U+FFFF."""
 _MASK_SUSPECTS = bytes.maketrans(_SUSPECT_BYTES, b"?" * len(_SUSPECT_BYTES))
+_new_md5 = hashlib.md5(usedforsecurity=False).copy
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -22,6 +24,12 @@ def forbidden_character(text: str, encoded: bytes) -> str | None:
         return None
     found = FORBIDDEN_CHARACTER.search(text)
     return found[0] if found else None
+
+
+def md5_hex(data: bytes) -> str:
+    digest = _new_md5()  # copying a digest is quicker than asking OpenSSL for one
+    digest.update(data)
+    return digest.hexdigest()
 
 
 def parse_json(text: str | bytes) -> Any:

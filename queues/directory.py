@@ -10,7 +10,9 @@ import structlog
 from fanq.core import access
 from fanq.core.arn import Arn
 from fanq.core.call import Call
+from fanq.core.caller import Caller
 from fanq.core.errors import ApiError, access_denied
+from fanq.core.tables import remember
 from fanq.queues import errors
 from fanq.queues.queue import Queue, queue_arn
 from fanq.queues.store import Store
@@ -18,6 +20,7 @@ from fanq.queues.store import Store
 log = structlog.get_logger()
 
 _LONGEST_URL = 1024
+_REMEMBERED_URLS = 16_384
 _OWNER_ONLY = frozenset({
     "CreateQueue", "DeleteQueue", "ListQueues", "SetQueueAttributes", "AddPermission",
     "RemovePermission", "TagQueue", "UntagQueue", "ListQueueTags", "StartMessageMoveTask",
@@ -50,6 +53,8 @@ class Directory:
         self._regional_urls = regional_urls
         self._queues = store.catalog.all(Queue)
         self._by_name: dict[str, dict[str, Queue]] = {}
+        self._last_asked: dict[str, tuple[Caller, str, Queue]] = {}
+        """By URL: the last unrestricted caller, its region, and the queue that it meant."""
         store.catalog.watch(Queue, self._index)
 
     def url(self, call: Call, queue: Queue) -> str:
@@ -65,9 +70,13 @@ class Directory:
         """The quick answer of `find`: for an unrestricted caller, or one that has asked before."""
         caller = call.caller
         url = url or call.path
+        last = self._last_asked.get(url)
+        if last and last[0] is caller and last[1] == call.region:
+            return last[2]
         if caller.unrestricted and len(url) <= _LONGEST_URL:
             queue = self._queues.get(_address(url, call.region, caller.account, caller.signed)[0])
             if queue and queue.account == caller.account and not (queue.hidden or queue.kms_key):
+                remember(self._last_asked, url, (caller, call.region, queue), _REMEMBERED_URLS)
                 return queue
         elif caller.identity:
             allowed: Queue | None = caller.identity.decisions.get(_asked(call, url, action))
@@ -147,6 +156,8 @@ class Directory:
         return errors.no_such_queue()
 
     def _index(self, old: Queue | None, new: Queue | None) -> None:
+        if old:
+            self._last_asked.clear()
         if new and not new.hidden:
             self._by_name.setdefault(new.name, {})[new.key] = new
         elif old and not old.hidden:
@@ -161,7 +172,7 @@ def _asked(call: Call, url: str, action: str) -> tuple[object, ...]:
     return action, url, call.region, peer.address, peer.secure, peer.vpc_endpoint
 
 
-@lru_cache(16_384)
+@lru_cache(_REMEMBERED_URLS)
 def _address(url: str, region: str, account: str, signed: bool) -> Address:
     """Read the URL shapes that users bring from AWS and from other brokers.
 

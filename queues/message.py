@@ -25,6 +25,8 @@ class Message(Struct, array_like=True, frozen=True, gc=False):
     delay: Millis | None = None
     """None takes the queue's delay."""
     trace_header: str | None = None
+    attributes_md5: str | None = None
+    """Kept if the send worked it out, which saves each receive the work."""
     dead_letter_source: str | None = None
     dead_lettered_at: Millis | None = None
     data_key: bytes | None = None

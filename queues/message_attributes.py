@@ -101,6 +101,8 @@ def _kind(name: str, data_type: str) -> str:
 def _checked(name: str, value: AttributeValue) -> AttributeValue:
     data_type, text, data = value.data_type or "", value.string_value, value.binary_value
     kind = _kind(name, data_type)
+    if kind == "String" and text and data is None and text.isprintable():
+        return value
     if not (data if kind == "Binary" else text):
         raise errors.invalid_parameter(
             f"Message (user) attribute '{name}' must contain a non-empty value of type '{kind}'."
@@ -113,7 +115,8 @@ def _checked(name: str, value: AttributeValue) -> AttributeValue:
     if not text:
         return value if text is None else AttributeValue(data_type, None, data)
     if kind == "Number":
-        return AttributeValue(data_type, _trimmed_number(name, text))
+        trimmed = _trimmed_number(name, text)
+        return value if trimmed == text and data is None else AttributeValue(data_type, trimmed)
     if character := forbidden_character(text, text.encode()):
         raise errors.invalid_parameter(
             f"Message (user) attribute '{name}' value contains the invalid binary character "

@@ -8,20 +8,13 @@ from fanq.core.attributes import attributes_size
 from fanq.core.clock import SECOND, Millis
 from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
-from fanq.core.text import forbidden_character
+from fanq.core.text import forbidden_character, md5_hex
 from fanq.queues import errors, limits
 from fanq.queues.message import Message
 from fanq.queues.message_attributes import checked_attributes
 from fanq.queues.queue import Queue
 
 _is_token = re.compile(r"[!-~]{1,128}").fullmatch
-_new_md5 = hashlib.md5(usedforsecurity=False).copy
-
-
-def md5_hex(data: bytes) -> str:
-    digest = _new_md5()  # copying a digest is quicker than asking OpenSSL for one
-    digest.update(data)
-    return digest.hexdigest()
 
 
 def new_message(body: str, sender_id: str, now: Millis, **fields: Any) -> Message:

@@ -140,7 +140,7 @@ def _typed(attributes: Attributes) -> dict[str, dict[str, str | None]]:
     return {
         name: {
             "Type": value.data_type,
-            "Value": value.string_value or b64encode(value.value_bytes).decode(),
+            "Value": value.string_value or b64encode(value.binary_value or b"").decode(),
         }
         for name, value in attributes.items()
     }

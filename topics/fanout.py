@@ -4,8 +4,8 @@ import asyncio
 from typing import TypeAlias
 
 from fanq.core.attributes import Attributes
+from fanq.core.text import md5_hex
 from fanq.queues.message import Message
-from fanq.queues.sending import md5_hex
 from fanq.queues.store import Mark
 from fanq.topics import archive, limits
 from fanq.topics.courier import Courier

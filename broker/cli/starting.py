@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import resource
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -42,8 +43,7 @@ def run_broker(load_config: Callable[[], Config], main: Callable[["Server"], Awa
 
 def on_stop_signal(handle: Callable[[int], object]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
-        with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels the main task instead
-            asyncio.get_running_loop().add_signal_handler(number, handle, number)
+        asyncio.get_running_loop().add_signal_handler(number, handle, number)
 
 
 def _import_server() -> None:
@@ -57,16 +57,16 @@ def _import_server() -> None:
         if hidden:
             del sys.modules["rich"]
         gc.freeze()
+        # With the default of 700, calls that merely wait for a sync grow old, and each so many
+        # old objects bring on a pause to walk all the others.
+        gc.set_threshold(5000)
         gc.enable()
 
 
 def _raise_open_file_limit() -> None:
     """Every long poll holds a connection, and the usual soft limit is 1,024 or less."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        # macOS reports no hard limit, yet refuses more than its OPEN_MAX.
-        wanted = max(soft, 10_240) if hard == resource.RLIM_INFINITY else hard
-        with suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS reports no hard limit, yet refuses more than its OPEN_MAX.
+    wanted = max(soft, 10_240) if hard == resource.RLIM_INFINITY else hard
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -49,13 +49,16 @@ async def delete_message_batch(
     queue = sqs.directory.known(call, url, action) or await sqs.directory.find(call, url, action)
     check_entries("DeleteMessageBatch", request.entries)
     result = DeleteMessageBatchResult()
-    readable, receipts = [], []
-    for entry in request.entries:
-        try:
-            receipts.append(sqs.handles.read(queue, entry.receipt_handle)[0])
-            readable.append(entry)
-        except ApiError as error:
-            result.failed.append(Failed.of(entry, error))
+    readable = request.entries
+    receipts = sqs.handles.read_all(queue, [entry.receipt_handle for entry in readable])
+    if receipts is None:
+        readable, receipts = [], []
+        for entry in request.entries:
+            try:
+                receipts.append(sqs.handles.read(queue, entry.receipt_handle)[0])
+                readable.append(entry)
+            except ApiError as error:
+                result.failed.append(Failed.of(entry, error))
     for entry, removed in zip(readable, await sqs.remove(queue, receipts), strict=True):
         if removed:
             result.successful.append(Succeeded(entry.id))

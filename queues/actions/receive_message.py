@@ -125,12 +125,11 @@ def _result(
     names, system_names = request.attribute_names, request.message_system_attribute_names
     if system_names and not (names and call.over_query):
         names = [*system_names, *(names or ())]
-    issue = sqs.handles.issue
+    handles = iter(sqs.handles.issue(queue, entries, received_at))
     messages = []
     for entry in entries:
         message = entry.message
-        handle = issue(queue, (entry.sequence, entry.receive_count), received_at)
-        received = ReceivedMessage(message.id, handle, message.body_md5, message.body)
+        received = ReceivedMessage(message.id, next(handles), message.body_md5, message.body)
         if names:
             found = system_attributes(queue, entry)
             if "All" not in names:
@@ -140,6 +139,7 @@ def _result(
             chosen = selected(message.attributes, request.message_attribute_names)
             if chosen:
                 received.message_attributes = chosen
-                received.attributes_md5 = attributes_md5(chosen)
+                known = message.attributes_md5 if chosen is message.attributes else None
+                received.attributes_md5 = known or attributes_md5(chosen)
         messages.append(received)
     return ReceiveMessageResult(messages)

@@ -10,6 +10,7 @@ from fanq.core.call import Call
 from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
+from fanq.core.text import md5_hex
 from fanq.queues import errors, limits, sending
 from fanq.queues.api import SQS
 from fanq.queues.batches import Failed, Failures, check_entries
@@ -78,7 +79,7 @@ async def send_message(sqs: Sqs, call: Call, request: SendMessageRequest) -> Sen
     marks = await sqs.send(call, queue, (message,))
     result = SendMessageResult(message.id, message.body_md5)
     if marks or request.message_attributes or request.message_system_attributes:
-        _complete(result, request, marks[0] if marks else None)
+        _complete(result, request, message, marks[0] if marks else None)
     return result
 
 
@@ -122,7 +123,8 @@ async def send_message_batch(
     marks = await sqs.send(call, queue, messages)
     for index, entry in enumerate(accepted):
         if marks or entry.message_attributes or entry.message_system_attributes:
-            _complete(result.successful[index], entry, marks[index] if marks else None)
+            mark = marks[index] if marks else None
+            _complete(result.successful[index], entry, messages[index], mark)
     return result
 
 
@@ -131,11 +133,12 @@ def _message(queue: Queue, call: Call, request: Sendable, now: Millis) -> Messag
     data = body.encode()
     sending.check_body(body, data)
     size = len(data)
-    attributes = None
-    if request.message_attributes:
-        drop_empty_lists(request.message_attributes)
-        attributes = checked_attributes(request.message_attributes)
-        size += attributes_size(request.message_attributes)
+    attributes = digest = None
+    if sent := request.message_attributes:
+        drop_empty_lists(sent)
+        attributes = checked_attributes(sent)
+        size += attributes_size(sent)
+        digest = attributes_md5(sent) if attributes == sent else None
     group, deduplication_id = request.message_group_id, request.message_deduplication_id
     if queue.fifo or group is not None or deduplication_id is not None:
         sending.check_ordering(queue, group, deduplication_id)
@@ -148,7 +151,7 @@ def _message(queue: Queue, call: Call, request: Sendable, now: Millis) -> Messag
     return Message(
         new_uuid(),
         body,
-        sending.md5_hex(data),
+        md5_hex(data),
         size,
         call.caller.user_id,
         now,
@@ -157,6 +160,7 @@ def _message(queue: Queue, call: Call, request: Sendable, now: Millis) -> Messag
         deduplication_id,
         None if delay is None else sending.checked_delay(queue, delay),
         checked_trace_header(system) if system else call.trace_header,
+        digest,
     )
 
 
@@ -169,10 +173,12 @@ def _check_fifo_entries(queue: Queue, entries: list[SendEntry]) -> None:
             raise sending.no_deduplication_id()
 
 
-def _complete(result: SendMessageResult, request: Sendable, mark: Mark | None) -> None:
+def _complete(
+    result: SendMessageResult, request: Sendable, message: Message, mark: Mark | None
+) -> None:
     # Clients compare these digests with what they sent, so numbers count untrimmed.
     if request.message_attributes:
-        result.attributes_md5 = attributes_md5(request.message_attributes)
+        result.attributes_md5 = message.attributes_md5 or attributes_md5(request.message_attributes)
     if request.message_system_attributes:
         result.system_attributes_md5 = attributes_md5(request.message_system_attributes)
     if mark:

@@ -38,7 +38,7 @@ def record_event(queue: Queue, entry: Entry, handles: ReceiptHandles, now: Milli
     message = entry.message
     record: dict[str, Any] = {
         "messageId": message.id,
-        "receiptHandle": handles.issue(queue, entry.receipt, now),
+        "receiptHandle": handles.issue(queue, [entry], now)[0],
         "body": message.body,
         "attributes": system_attributes(queue, entry),
         "messageAttributes": {},

@@ -65,7 +65,7 @@ Match: TypeAlias = str | dict[str, Any] | Callable[[Seen], object] | None
 
 def plain(attributes: Attributes | None) -> dict[str, str]:
     return {
-        name: value.string_value or b64encode(value.value_bytes).decode()
+        name: value.string_value or b64encode(value.binary_value or b"").decode()
         for name, value in (attributes or {}).items()
     }
 

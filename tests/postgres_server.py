@@ -14,9 +14,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.ports import free_port
-from tests.support.programs import TOOLS, apt_install, installing
+from tests.support.programs import apt_install, installing
 
-CONDA_PREFIX = TOOLS / "postgresql"
 START_SECONDS = 120
 
 
@@ -146,23 +145,15 @@ def programs():
     """The folder of PostgreSQL's programs, which are installed if they are missing."""
     with installing("apt"):
         if not _installed():
-            _install()
+            apt_install("postgresql")
         return _installed()
 
 
 def _installed():
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
-    candidates = [shutil.which("initdb"), *debian, CONDA_PREFIX / "bin/initdb"]
+    candidates = [shutil.which("initdb"), *debian]
     folders = (Path(initdb).resolve().parent for initdb in candidates if initdb)
     return next((folder for folder in folders if (folder / "postgres").exists()), None)
-
-
-def _install():
-    conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
-    if conda and os.geteuid() != 0:  # it needs no sudo
-        _run([conda, "create", "-y", "-p", CONDA_PREFIX, "-c", "conda-forge", "postgresql"])
-    else:
-        apt_install("postgresql")
 
 
 def _run(command, **options):

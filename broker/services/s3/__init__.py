@@ -1,7 +1,7 @@
 """Enough of S3 to hold payloads that are too large for a message.
 
-`buckets`, `objects` and `blobs` keep the data. `rest` and what it imports speak HTTP, and are
-loaded with aiohttp.
+`buckets`, `objects` and `blobs` keep the data. `rest`, `actions/` and the others speak HTTP, and
+are loaded with aiohttp.
 """
 
 from fanq.broker.node import Node

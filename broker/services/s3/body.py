@@ -20,7 +20,7 @@ from fanq.broker.services.s3.framing import Frames, Signatures
 from fanq.broker.wire import limits
 from fanq.core.errors import ApiError
 
-HEADERS = {
+BODY_HEADERS = {
     "x-amz-decoded-content-length",
     "x-amz-sdk-checksum-algorithm",
     "x-amz-trailer",

@@ -45,6 +45,12 @@ class Head(Struct, frozen=True):
     headers: dict[str, str]
     """Content-Type, metadata and the like, which a download repeats."""
 
+    def identifying_headers(self, *, with_checksum: bool) -> dict[str, str]:
+        headers = {"ETag": self.etag, "x-amz-server-side-encryption": "AES256"}
+        if with_checksum and self.checksums:
+            headers |= self.checksums | {"x-amz-checksum-type": "FULL_OBJECT"}
+        return headers
+
 
 class Upload(Protocol):
     @property

@@ -1,60 +1,21 @@
 """Finds a request's action. Whatever it asks for that the action would ignore is refused."""
 
-from collections.abc import Awaitable, Callable, Collection
-from typing import NamedTuple
-
 from aiohttp import web
 
 from fanq.broker.http.messages import one_line
 from fanq.broker.node import Node
-from fanq.broker.services.s3 import (
-    body,
-    bucket_actions,
-    documents,
-    download,
-    errors,
-    listing,
-    object_actions,
-)
+from fanq.broker.services.s3 import documents, errors
+from fanq.broker.services.s3.api import ACTIONS, METADATA, Action
 from fanq.broker.services.s3.buckets import Bucket
 from fanq.broker.services.s3.exchange import Exchange
 from fanq.broker.wire import limits
 from fanq.core.call import Call
+from fanq.core.discovery import import_children
 from fanq.core.errors import ApiError
 from fanq.core.ids import new_uuid
 
+import_children("fanq.broker.services.s3.actions")
 
-class Action(NamedTuple):
-    serve: Callable[[Exchange], Awaitable[web.StreamResponse]]
-    parameters: Collection[str] = ()
-    headers: Collection[str] = ()
-    """Those that it heeds, of the ones that begin with `x-amz-` or `if-`."""
-
-
-_READING = {
-    "if-match",
-    "if-modified-since",
-    "if-none-match",
-    "if-range",
-    "if-unmodified-since",
-    "x-amz-checksum-mode",
-    "x-amz-te",  # an offer to take an MD5 after the body, which a server may decline
-}
-_ACTIONS = {
-    "GET /": Action(bucket_actions.list_buckets),
-    "PUT /bucket": Action(bucket_actions.create_bucket, (), body.HEADERS),
-    "HEAD /bucket": Action(bucket_actions.head_bucket),
-    "GET /bucket?location": Action(bucket_actions.get_bucket_location, {"location"}),
-    "DELETE /bucket": Action(bucket_actions.delete_bucket),
-    "GET /bucket": Action(listing.list_objects, listing.PARAMETERS),
-    "POST /bucket?delete": Action(object_actions.delete_objects, {"delete"}, body.HEADERS),
-    "PUT /bucket/key": Action(
-        object_actions.put_object, (), {*body.HEADERS, object_actions.METADATA}
-    ),
-    "GET /bucket/key": Action(download.get_object, (), _READING),
-    "HEAD /bucket/key": Action(download.get_object, (), _READING),
-    "DELETE /bucket/key": Action(object_actions.delete_object),
-}
 _OF_ANY_REQUEST = {
     f"x-amz-{name}"
     for name in (
@@ -101,14 +62,14 @@ def _action(exchange: Exchange) -> Action:
         raise errors.not_implemented("Multipart upload", _SINGLE_PART)
     route = f"{exchange.request.method} /"
     route += "bucket/key" if exchange.key else "bucket" if exchange.bucket_name else ""
-    chosen = (_ACTIONS.get(f"{route}?{name}") for name in asked)
-    action = next(filter(None, chosen), _ACTIONS.get(route))
+    chosen = (ACTIONS.get(f"{route}?{name}") for name in asked)
+    action = next(filter(None, chosen), ACTIONS.get(route))
     if unknown := sorted(asked.difference(action.parameters if action else ())):
         raise errors.not_implemented(f"{route}?{unknown[0]}")
     if action is None:
         raise errors.not_implemented(route)
     for name, value in exchange.headers.items():
-        kind = object_actions.METADATA if name.startswith(object_actions.METADATA) else name
+        kind = METADATA if name.startswith(METADATA) else name
         if name.startswith(("x-amz-", "if-")) and not (
             kind in action.headers or name in _OF_ANY_REQUEST or (name, value) in _ALWAYS_SO
         ):

@@ -7,12 +7,21 @@ from email.utils import formatdate, parsedate_to_datetime
 
 from aiohttp import web
 
+from fanq.broker.services.s3.api import action
 from fanq.broker.services.s3.exchange import Exchange
-from fanq.broker.services.s3.object_actions import identifying_headers
 from fanq.broker.services.s3.objects import Head
 from fanq.core.clock import SECOND
 from fanq.core.errors import ApiError, StoreUnavailable
 
+_HEADERS = {
+    "if-match",
+    "if-modified-since",
+    "if-none-match",
+    "if-range",
+    "if-unmodified-since",
+    "x-amz-checksum-mode",
+    "x-amz-te",  # an offer to take an MD5 after the body, which a server may decline
+}
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 _INERT = {
     "Content-Security-Policy": "default-src 'none'; sandbox",
@@ -21,6 +30,7 @@ _INERT = {
 """An object shares its origin with the console, so a browser must not run it."""
 
 
+@action("GET /bucket/key", "HEAD /bucket/key", headers=_HEADERS)
 async def get_object(exchange: Exchange) -> web.StreamResponse:
     objects, request = exchange.objects, exchange.request
     bucket = await exchange.bucket("GetObject")
@@ -37,7 +47,7 @@ async def get_object(exchange: Exchange) -> web.StreamResponse:
         status=206 if span else 200,
         headers={
             **head.headers,
-            **identifying_headers(head, with_checksum=with_checksum),
+            **head.identifying_headers(with_checksum=with_checksum),
             **_INERT,
             "Last-Modified": formatdate(head.modified_at // SECOND, usegmt=True),
             "Accept-Ranges": "bytes",

@@ -6,13 +6,13 @@ import re
 from aiohttp import web
 
 from fanq.broker.services.s3 import buckets, documents, errors
-from fanq.broker.services.s3.body import Body
+from fanq.broker.services.s3.api import METADATA, action
+from fanq.broker.services.s3.body import BODY_HEADERS, Body
 from fanq.broker.services.s3.exchange import Exchange
-from fanq.broker.services.s3.objects import Head, check_key
+from fanq.broker.services.s3.objects import check_key
 from fanq.core.errors import ApiError
 
-METADATA = "x-amz-meta-"
-CONTENT_HEADERS = (
+_CONTENT_HEADERS = (
     "cache-control",
     "content-disposition",
     "content-encoding",
@@ -26,18 +26,21 @@ _MAX_DELETES = 1000
 _HEADER_LINE = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+\n[^\0-\x08\n-\x1f\x7f\ud800-\udfff]*")
 
 
+@action("PUT /bucket/key", headers={*BODY_HEADERS, METADATA})
 async def put_object(exchange: Exchange) -> web.Response:
     bucket = await exchange.bucket("PutObject")
     kept = _headers_to_keep(exchange.headers)
     head = await exchange.objects.put(bucket, exchange.key, Body(exchange), kept)
-    return web.Response(headers=identifying_headers(head, with_checksum=True))
+    return web.Response(headers=head.identifying_headers(with_checksum=True))
 
 
+@action("DELETE /bucket/key")
 async def delete_object(exchange: Exchange) -> web.Response:
     await exchange.objects.delete(await exchange.bucket("DeleteObject"), exchange.key)
     return web.Response(status=204)
 
 
+@action("POST /bucket?delete", parameters={"delete"}, headers=BODY_HEADERS)
 async def delete_objects(exchange: Exchange) -> web.Response:
     bucket = await buckets.find(exchange.node, exchange.bucket_name)
     document = await documents.read(exchange, "Delete")
@@ -64,17 +67,10 @@ async def delete_objects(exchange: Exchange) -> web.Response:
     return documents.reply("DeleteResult", results)
 
 
-def identifying_headers(head: Head, *, with_checksum: bool) -> dict[str, str]:
-    headers = {"ETag": head.etag, "x-amz-server-side-encryption": "AES256"}
-    if with_checksum and head.checksums:
-        headers |= head.checksums | {"x-amz-checksum-type": "FULL_OBJECT"}
-    return headers
-
-
 def _headers_to_keep(headers: dict[str, str]) -> dict[str, str]:
     metadata = {name: value for name, value in headers.items() if name.startswith(METADATA)}
     kept = {"content-type": "binary/octet-stream", **metadata}
-    kept |= {name: headers[name] for name in CONTENT_HEADERS if name in headers}
+    kept |= {name: headers[name] for name in _CONTENT_HEADERS if name in headers}
     encodings = [each.strip() for each in kept.pop("content-encoding", "").split(",")]
     if encoding := ",".join(each for each in encodings if each != "aws-chunked"):
         kept["content-encoding"] = encoding

@@ -5,6 +5,8 @@ import re
 from aiohttp import web
 
 from fanq.broker.services.s3 import buckets, documents, errors
+from fanq.broker.services.s3.api import action
+from fanq.broker.services.s3.body import BODY_HEADERS
 from fanq.broker.services.s3.buckets import Bucket
 from fanq.broker.services.s3.exchange import Exchange
 from fanq.core.errors import ApiError
@@ -15,6 +17,7 @@ _CLASSIC_REGION = "us-east-1"
 """It has no location constraint, and lets an owner create a bucket again."""
 
 
+@action("GET /")
 async def list_buckets(exchange: Exchange) -> web.Response:
     node, account = exchange.node, exchange.call.caller.account
     buckets.authorise(exchange.call, "ListAllMyBuckets", "*", account)
@@ -29,6 +32,7 @@ async def list_buckets(exchange: Exchange) -> web.Response:
     )
 
 
+@action("PUT /bucket", headers=BODY_HEADERS)
 async def create_bucket(exchange: Exchange) -> web.Response:
     node, name, account = exchange.node, exchange.bucket_name, exchange.call.caller.account
     buckets.authorise(exchange.call, "CreateBucket", name, account)
@@ -43,16 +47,19 @@ async def create_bucket(exchange: Exchange) -> web.Response:
     return web.Response(headers={"Location": f"/{name}"})
 
 
+@action("HEAD /bucket")
 async def head_bucket(exchange: Exchange) -> web.Response:
     bucket = await exchange.bucket("ListBucket")
     return web.Response(headers={"x-amz-bucket-region": bucket.region})
 
 
+@action("GET /bucket?location", parameters={"location"})
 async def get_bucket_location(exchange: Exchange) -> web.Response:
     region = (await exchange.bucket("GetBucketLocation")).region
     return documents.reply("LocationConstraint", "" if region == _CLASSIC_REGION else region)
 
 
+@action("DELETE /bucket")
 async def delete_bucket(exchange: Exchange) -> web.Response:
     bucket = await exchange.bucket("DeleteBucket")
     if await exchange.objects.heads(bucket, "", LAST_KEY, limit=1):

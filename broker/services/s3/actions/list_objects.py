@@ -10,13 +10,14 @@ from urllib.parse import quote
 from aiohttp import web
 
 from fanq.broker.services.s3 import documents, errors
+from fanq.broker.services.s3.api import action
 from fanq.broker.services.s3.buckets import Bucket
 from fanq.broker.services.s3.exchange import Exchange
 from fanq.broker.services.s3.objects import Head, Objects, check_key
 from fanq.core.records import LAST_KEY
 from fanq.core.text import iso_time
 
-PARAMETERS = {
+_PARAMETERS = {
     "continuation-token",
     "delimiter",
     "encoding-type",
@@ -30,6 +31,7 @@ _MAX_KEYS = 1000
 _PAGE = 100
 
 
+@action("GET /bucket", parameters=_PARAMETERS)
 async def list_objects(exchange: Exchange) -> web.Response:
     asked = exchange.parameters
     prefix, delimiter = asked.get("prefix", ""), asked.get("delimiter", "")

@@ -121,3 +121,11 @@ def test_500_queues_stay_usable_through_search_and_focus(console, kit):
     expect(names(console)).to_have_count(230)
     console.button("Zoom out").click()
     expect(console.button("60%")).to_be_visible()
+
+
+def test_the_edge_to_a_dead_letter_queue_shows_its_rate(console, kit, shop):
+    console.open()
+    dying = edge(console, "billing", "billing-dead")
+    expect(dying).to_have_text("after 3 receives")
+    shop.fail_to_bill(10)
+    expect(dying).to_have_text(re.compile(r"^[\d.]+/s after 3 receives$"))

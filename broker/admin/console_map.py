@@ -3,7 +3,6 @@
 Totals are this node's and only grow, so a reader makes rates of two readings from the same `node`.
 """
 
-from collections import Counter
 from typing import Literal
 
 from aiohttp import web
@@ -13,7 +12,6 @@ from msgspec.structs import asdict
 from fanq.broker.admin import Routes, context
 from fanq.broker.admin.queues import QueueSummary, summaries
 from fanq.broker.admin.visibility import in_turns, may, sees_queue, sees_subscriptions, sees_topic
-from fanq.broker.auth import is_open
 from fanq.broker.node import Node
 from fanq.broker.services.cloudwatch.dead_letters import DeadLetterCounts
 from fanq.broker.services.cloudwatch.recorder import Recorder
@@ -89,16 +87,6 @@ class Map(Struct):
     consumers: list[MappedConsumer]
 
 
-class Scope(Struct):
-    account: str
-    region: str
-    resources: int
-
-
-class Scopes(Struct):
-    scopes: list[Scope]
-
-
 @routes.get("/_fanq/map")
 async def read_map(request: web.Request) -> Map:
     """What the caller may see in its account and region, with depths, totals and problems."""
@@ -109,23 +97,6 @@ async def read_map(request: web.Request) -> Map:
     subscriptions = await _subscriptions(node, call, shown)
     consumers = await _consumers(node, call)
     return Map(node.id, node.clock.now(), queues, topics, subscriptions, consumers)
-
-
-@routes.get("/_fanq/scopes")
-async def list_scopes(request: web.Request) -> Scopes:
-    """The accounts and regions in which the caller can find queues or topics."""
-    node, call = context(request)
-    await node.store.refresh_catalog()
-    # With no access keys, anyone may be the administrator of any account.
-    anyone, account = is_open(node.settings), call.caller.account
-    found: Counter[tuple[str, str]] = Counter()
-    async for queue in in_turns(node.catalog.all(Queue).values()):
-        if not queue.hidden and (anyone or (queue.account == account and sees_queue(call, queue))):
-            found[queue.account, queue.region] += 1
-    async for topic in in_turns(node.catalog.all(Topic).values()):
-        if anyone or (topic.account == account and sees_topic(call, topic)):
-            found[topic.account, topic.region] += 1
-    return Scopes([Scope(*scope, count) for scope, count in sorted(found.items())])
 
 
 def _is_here(call: Call, resource: Queue | Topic | Trigger | Pipe) -> bool:

@@ -11,7 +11,6 @@ from msgspec import Meta, Struct
 
 from fanq.broker.admin import Routes, context
 from fanq.broker.admin.visibility import in_turns, sees_queue
-from fanq.broker.auth import is_open
 from fanq.broker.node import Node
 from fanq.core.call import Call
 from fanq.core.clock import SECOND
@@ -26,14 +25,6 @@ routes = Routes()
 _TOPIC_ARN = re.compile(r"arn:aws:sns:[a-z0-9-]{1,40}:[0-9]{12}:[A-Za-z0-9_.-]{1,256}")
 _COUNTED_TOGETHER = 16
 """A count waits for the commit under way, so one at a time would take a commit for each queue."""
-
-
-class Identity(Struct):
-    account: str
-    arn: str
-    default_region: str
-    open: bool
-    """The broker has no access keys."""
 
 
 class QueueQuery(Struct):
@@ -68,15 +59,6 @@ class Grant(Struct):
     policy: str
     needed: bool
     """False if the policy already has a grant for the topic."""
-
-
-@routes.get("/_fanq/identity")
-async def identity(request: web.Request) -> Identity:
-    """Who the caller is, and the region in which declared resources live."""
-    node, call = context(request)
-    return Identity(
-        call.caller.account, call.caller.arn, node.settings.region, is_open(node.settings)
-    )
 
 
 @routes.get("/_fanq/queues")

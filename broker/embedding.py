@@ -60,7 +60,7 @@ class Broker:
         return self.server.node
 
     async def __aenter__(self) -> Self:
-        self._loop = asyncio.get_running_loop()
+        self._loop, self._thread = asyncio.get_running_loop(), threading.current_thread()
         logs.keep_variables_out_of_tracebacks()
         await self.server.open()
         return self
@@ -73,7 +73,8 @@ class Broker:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._loop = stack.enter_context(LoopThread(self.settings.log_level)).loop
+            self._thread = thread = stack.enter_context(LoopThread(self.settings.log_level))
+            self._loop = thread.loop
             self.run(self.__aenter__())
             stack.callback(lambda: self.run(self.__aexit__()))
             self._running = stack.pop_all()
@@ -106,7 +107,7 @@ class Broker:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine on the broker's loop, and wait for its result."""
-        if asyncio._get_running_loop() is self._loop:
+        if threading.current_thread() is self._thread:
             work.close()
             raise RuntimeError(
                 "This call would block the loop that the broker runs on. "

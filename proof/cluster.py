@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bench.process import Launch, Server
 from tests.postgres_server import PostgresServer
@@ -30,7 +31,16 @@ class Cluster:
     """The folder that the store is in. Logs are elsewhere."""
     clock_file: Path
     nodes: list[Server]
-    database: PostgresServer | None
+    database: PostgresServer | None = None
+    spare_port: int = 0
+    """The second host of the nodes' URL, where a standby may be started."""
+
+    def new_database(self, **options: Any) -> PostgresServer:
+        return PostgresServer(folder=self.disk, search_path="public,pg_catalog", **options)
+
+    def close_database(self) -> None:
+        if self.database:
+            self.database.close()
 
     def set_clock_back(self, seconds: float) -> None:
         with self.clock_file.open("r+b") as file:
@@ -43,15 +53,18 @@ class Cluster:
 
 @asynccontextmanager
 async def running_cluster(store: str, folder: Path, disk: Path) -> AsyncIterator[Cluster]:
-    cluster = Cluster(disk, folder / "clock", [], None)
+    cluster = Cluster(disk, folder / "clock", [])
     cluster.clock_file.write_bytes(struct.pack("q", 0))
     async with AsyncExitStack() as stack:
         options = ["--data-dir", str(disk / "data")]
         if store == "postgres":
-            database = PostgresServer(fsync=True, folder=disk, search_path="public,pg_catalog")
-            cluster.database = stack.enter_context(database)
+            cluster.database = database = cluster.new_database()
+            stack.callback(cluster.close_database)
+            database.start()
             database.sql(SHIFTED_DATABASE_CLOCK)
-            options = ["--store", database.url, "--key-file", str(folder / "key")]
+            cluster.spare_port = free_port()
+            url = database.url_of_ports(database.port, cluster.spare_port)
+            options = ["--store", url, "--key-file", str(folder / "key")]
         launcher = [sys.executable, "-P", str(Path(__file__).with_name("shifted_clock.py"))]
         for number in range(POSTGRES_NODES if cluster.database else 1):
             home, port = folder / f"node-{number}", free_port()

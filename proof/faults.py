@@ -13,7 +13,7 @@ from pathlib import Path
 
 from proof.caller import ProofError, Shared
 from proof.cluster import Cluster
-from proof.torn_tail import tear_postgres_log, tear_sqlite_log
+from proof.torn_tail import stop_and_tear_postgres_log, tear_sqlite_log
 from tests.postgres_server import PostgresServer
 
 PATIENCE = 45
@@ -51,6 +51,24 @@ class Nemesis:
         await self._until_calls_fail()
         await asyncio.to_thread(self.cluster.database.start)
 
+    async def failover(self) -> None:
+        """A new standby becomes synchronous, the primary dies for good, and the standby leads."""
+        cluster, primary = self.cluster, self.cluster.database
+        assert primary
+        standby = cluster.new_database(port=cluster.spare_port, standby_of=primary)
+        cluster.database, cluster.spare_port = standby, primary.port
+        try:
+            await asyncio.to_thread(standby.start)
+            await asyncio.to_thread(primary.require_standbys, "*")
+            # Once any commit has waited for the standby, it has all the earlier ones too.
+            await asyncio.to_thread(primary.sql, "UPDATE proof_clock SET behind = behind")
+            await self._until_resumed("service with a synchronous standby")
+        finally:
+            await asyncio.to_thread(primary.close)
+        await self._until_calls_fail()
+        await asyncio.to_thread(standby.promote)
+        await asyncio.to_thread(standby.sql, "CHECKPOINT")  # `torn_tail` needs one
+
     async def drop_connections(self) -> None:
         assert self.cluster.database
         if not await asyncio.to_thread(self.cluster.database.drop_connections):
@@ -82,9 +100,7 @@ class Nemesis:
 
     async def torn_tail(self) -> None:
         if database := self.cluster.database:
-            [position] = database.sql("SELECT redo_lsn FROM pg_control_checkpoint()")
-            await asyncio.to_thread(database.stop, immediate=True)
-            tear_postgres_log(database.data, position, self.chance)
+            await asyncio.to_thread(stop_and_tear_postgres_log, database, self.chance)
             await asyncio.to_thread(database.start)
         else:
             [node] = self.cluster.nodes
@@ -96,9 +112,12 @@ class Nemesis:
     async def clock_back(self) -> None:
         """Every wall clock loses an hour, and a little later a node restarts on it."""
         self.cluster.set_clock_back(3600)
-        goal = self.shared.acknowledged + RESUMED
-        await until(lambda: self.shared.acknowledged >= goal, "service after the clock stepped")
+        await self._until_resumed("service after the clock stepped")
         await self.kill()
+
+    async def _until_resumed(self, what: str) -> None:
+        goal = self.shared.acknowledged + RESUMED
+        await until(lambda: self.shared.acknowledged >= goal, what)
 
     async def _until_calls_fail(self) -> None:
         goal = self.shared.server_errors + 20
@@ -125,10 +144,11 @@ def _limit_database_files(database: PostgresServer, limit: int) -> None:
 FAULTS: dict[str, Callable[[Nemesis], Awaitable[None]]] = {
     "kill": Nemesis.kill,
     "stop-database": Nemesis.stop_database,
+    "failover": Nemesis.failover,
     "drop-connections": Nemesis.drop_connections,
     "full-disk": Nemesis.full_disk,
     "no-space": Nemesis.no_space,
     "torn-tail": Nemesis.torn_tail,
     "clock-back": Nemesis.clock_back,
 }
-ONLY_ON_POSTGRES = {"stop-database", "drop-connections"}
+ONLY_ON_POSTGRES = {"stop-database", "failover", "drop-connections"}

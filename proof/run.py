@@ -29,7 +29,7 @@ class Plan:
     """Seconds that a producer rests between calls."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # asyncio takes a repr of its main task's result
 class Outcome:
     shared: Shared
     violations: list[Violation]

@@ -9,7 +9,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-from tests.postgres_server import programs
+from tests.postgres_server import PostgresServer, programs
 
 
 def tear_sqlite_log(log: Path, chance: random.Random) -> None:
@@ -32,10 +32,13 @@ def tear_sqlite_log(log: Path, chance: random.Random) -> None:
     _overwrite(log, end, frame)
 
 
-def tear_postgres_log(data: Path, known_record: str, chance: random.Random) -> None:
-    """Add the start of a record. The end of the log is sought from the position `known_record`."""
-    folder = data / "pg_wal"
-    dump = [str(programs() / "pg_waldump"), "--quiet", "-p", str(folder), "-s", known_record]
+def stop_and_tear_postgres_log(server: PostgresServer, chance: random.Random) -> None:
+    """Add the start of a record. The end of the log is sought from the last checkpoint."""
+    [checkpoint] = server.sql("SELECT timeline_id, redo_lsn FROM pg_control_checkpoint()")
+    timeline, start = checkpoint.split("|")
+    server.stop(immediate=True)
+    folder = server.data / "pg_wal"
+    dump = [programs() / "pg_waldump", "--quiet", "-p", folder, "-t", timeline, "-s", start]
     complaint = subprocess.run(dump, capture_output=True, text=True).stderr
     # It reads until it meets what is no record, and says where: last, after the last good one.
     high, low = re.findall(r"(?:at|LSN) ([0-9A-F]+)/([0-9A-F]+)", complaint)[-1]
@@ -43,7 +46,7 @@ def tear_postgres_log(data: Path, known_record: str, chance: random.Random) -> N
         return  # The log ends in part of a record already.
     segment, offset = divmod(int(low, 16), 16 * 2**20)
     record = struct.pack("<I", 400) + chance.randbytes(chance.randrange(20, 300))
-    _overwrite(folder / f"{1:08X}{int(high, 16):08X}{segment:08X}", offset, record)
+    _overwrite(folder / f"{int(timeline):08X}{int(high, 16):08X}{segment:08X}", offset, record)
 
 
 def _overwrite(path: Path, offset: int, content: bytes) -> None:

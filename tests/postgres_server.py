@@ -25,7 +25,7 @@ class PostgresServer:
     `stop` and `start` keep the data and the port. Keyword arguments are server settings.
     """
 
-    def __init__(self, *, fsync=True, folder=None, standby_of=None, **settings):
+    def __init__(self, *, fsync=True, folder=None, port=None, standby_of=None, **settings):
         """The cluster is made in a new folder inside `folder`, which `close` removes.
 
         With `standby_of`, it is a copy of that running server, and streams its changes.
@@ -36,7 +36,7 @@ class PostgresServer:
         self.process = None
         self._primary = standby_of
         self._password = standby_of._password if standby_of else secrets.token_hex(16)
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = self.url_of_ports(self.port)
         self._settings = {
             "port": self.port,
@@ -106,6 +106,17 @@ class PostgresServer:
             )
         )
 
+    def require_standbys(self, names):
+        """Set `synchronous_standby_names`, and return once every commit obeys it."""
+        self.sql(f"ALTER SYSTEM SET synchronous_standby_names = '{names}'")
+        self.sql("SELECT pg_reload_conf()")
+        while self.sql("SHOW synchronous_standby_names") != [names]:
+            time.sleep(0.01)
+        self.sql("CHECKPOINT")  # commits learn of the setting from the checkpointer
+
+    def promote(self):
+        self.sql("SELECT pg_promote()")
+
     def new_url(self):
         """The URL of an empty schema, which costs far less than a database."""
         schema = f"test_{secrets.token_hex(8)}"
@@ -119,9 +130,10 @@ class PostgresServer:
 
     def _create_cluster(self):
         if self._primary:
-            copying = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
             places = ["-D", self.data, "-d", self._primary.url]
-            _run([programs() / "pg_basebackup", *places, *copying], **self._as_owner)
+            copying = ["--checkpoint=fast", "--no-sync", "--no-manifest"]
+            following = ["--write-recovery-conf", "--create-slot", "--slot=standby"]
+            _run([programs() / "pg_basebackup", *places, *copying, *following], **self._as_owner)
             return
         password_file = self.folder / "password"
         password_file.write_text(self._password)

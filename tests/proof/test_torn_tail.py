@@ -2,7 +2,7 @@ import random
 import sqlite3
 from contextlib import closing
 
-from proof.torn_tail import tear_postgres_log, tear_sqlite_log
+from proof.torn_tail import stop_and_tear_postgres_log, tear_sqlite_log
 from tests.postgres_server import PostgresServer
 
 
@@ -22,9 +22,7 @@ def test_a_torn_frame_follows_the_last_commit_of_sqlite(tmp_path):
 def test_postgres_meets_the_torn_record_and_keeps_what_came_before():
     with PostgresServer(fsync=False, autovacuum="off") as server:
         server.sql("CREATE TABLE t AS SELECT 7")
-        [position] = server.sql("SELECT redo_lsn FROM pg_control_checkpoint()")
-        server.stop(immediate=True)
-        tear_postgres_log(server.data, position, random.Random(1))
+        stop_and_tear_postgres_log(server, random.Random(1))
         server.start()
         assert server.sql("SELECT * FROM t") == ["7"]
         log = server.log.read_text()

@@ -19,21 +19,13 @@ def primary():
         yield server
 
 
-async def require_standby(server, names):
-    """Returns once commits obey: the checkpointer is the last to learn of the setting."""
-    server.sql(f"ALTER SYSTEM SET synchronous_standby_names = '{names}'")
-    server.sql("SELECT pg_reload_conf()")
-    await eventually(lambda: server.sql("SHOW synchronous_standby_names") == [names])
-    server.sql("CHECKPOINT")
-
-
 def commit_waits_for_standby(server):
     return server.sql("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
 
 
 async def test_nodes_follow_a_promotion_and_nothing_acknowledged_is_lost(primary, open_node):
     with PostgresServer(fsync=False, standby_of=primary) as standby:
-        await require_standby(primary, "*")
+        primary.require_standbys("*")
         with pytest.raises(SetupError, match="standby or read-only"):
             await open_node(standby.url)
         nodes = [
@@ -66,7 +58,7 @@ async def test_nodes_follow_a_promotion_and_nothing_acknowledged_is_lost(primary
 
         await asyncio.to_thread(primary.stop, immediate=True)
         await eventually(lambda: not any(node.store.is_healthy() for node in nodes))
-        await asyncio.to_thread(standby.sql, "SELECT pg_promote()")
+        await asyncio.to_thread(standby.promote)
 
         await eventually(lambda: all(node.store.is_healthy() for node in nodes))
         await until_more_are_acknowledged()
@@ -86,7 +78,7 @@ async def test_a_repeated_send_waits_for_the_standby_that_the_first_never_reache
 ):
     rig = await open_node(primary.url)
     queue = await rig.queue("orders.fifo")
-    await require_standby(primary, "absent")
+    primary.require_standbys("absent")
     first = asyncio.create_task(rig.send(queue, "a1", deduplication_id="once"))
     await eventually(lambda: commit_waits_for_standby(primary))
     # From here on the message is there for all to see, but on the primary alone.
@@ -98,7 +90,7 @@ async def test_a_repeated_send_waits_for_the_standby_that_the_first_never_reache
     again = asyncio.create_task(rig.send(queue, "a1", deduplication_id="once"))
     await eventually(lambda: again.done() or commit_waits_for_standby(primary))
     assert not again.done()
-    await require_standby(primary, "")
+    primary.require_standbys("")
     await again
     assert await rig.contents(queue) == ["a1"]
     await rig.close()

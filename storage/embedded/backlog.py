@@ -13,7 +13,7 @@ from fanq.storage.embedded.slot import DELAYED, GONE, IN_FLIGHT, READY, Slot
 from fanq.storage.embedded.standard import StandardOrder
 from fanq.storage.embedded.timeline import Timeline
 
-SLOTS_PER_TURN = 1000
+SLOTS_PER_TURN = 500
 """How many slots one turn of the event loop may expire, reveal or free."""
 
 
@@ -101,12 +101,14 @@ class Backlog:
 
     def catch_up(self, now: Millis) -> list[Slot]:
         """Do one turn's share of what is due, and return the slots that expired."""
-        expired: list[Slot] = []
-        while len(expired) < SLOTS_PER_TURN and (slot := self._first_to_expire()):
-            if self._expires_at(slot) > now:
-                break
-            self.drop([slot], now)
-            expired.append(slot)
+        sent_by = now - lifecycle.expires_at(self.queue, 0)
+        oldest = islice(self.slots.after(0), SLOTS_PER_TURN)
+        expired = list(takewhile(lambda slot: slot.sent_at <= sent_by, oldest))
+        self.drop(expired, now)
+        earlier = self._sent_earlier
+        while len(expired) < SLOTS_PER_TURN and earlier and earlier[0][0] <= sent_by:
+            expired.append(earlier[0][2])
+            self.drop(expired[-1:], now)
         for slot in self._hidden.pop_due(now, SLOTS_PER_TURN):
             was, slot.state = slot.state, READY
             self._count_hidden(was, -1)

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -149,17 +150,18 @@ class Database:
         except sqlite3.DatabaseError as error:
             raise self._unwritable(error) from error
 
-    def commit(self, statements: list[Statement]) -> None:
+    def commit(self, statements: Iterator[Statement]) -> None:
         """Run statements as one transaction. A lone one, the usual case, needs no BEGIN."""
-        if len(statements) == 1:
+        first, second = next(statements, None), next(statements, None)
+        if first and second:
+            with self.transaction() as connection:
+                for statement in chain((first, second), statements):
+                    connection.execute(*statement)
+        elif first:
             try:
-                self.connection.execute(*statements[0])
+                self.connection.execute(*first)
             except sqlite3.DatabaseError as error:
                 raise self._unwritable(error) from error
-        elif statements:
-            with self.transaction() as connection:
-                for statement in statements:
-                    connection.execute(*statement)
 
     def rotate_key(self, master_key: bytes) -> None:
         with self.transaction() as connection:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from itertools import chain
 from time import perf_counter
 
 import structlog
@@ -58,9 +59,9 @@ class Disk:
 
     def _write(self) -> None:
         journal = self._state.journal
-        statements = journal.take_staged(self._state.position()) if journal else []
+        statements = journal.take_staged(self._state.position()) if journal else iter(())
         if self.records.staged:
-            statements += self.records.take_staged()
+            statements = chain(statements, self.records.take_staged())
         self._database.commit(statements)
         if journal and self._later is None and journal.needs_checkpoint():
             if perf_counter() < self._no_checkpoint_before:

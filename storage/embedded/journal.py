@@ -35,6 +35,8 @@ CHECKPOINT_BYTES = 16 * 2**20
 _CHECKPOINT_PAGES = 2048
 """Deletes make a short journal but leave much to reclaim, so outdated pages count too."""
 _MARKS_PER_ROW = 512
+_ROW_BLOCKS = 8 * 2**20 // BLOCK_BYTES
+"""A larger commit takes a row for each change: a wide fan-out can pass SQLite's limit of 1 GB."""
 
 _encode = msgpack.Encoder().encode
 _decode_commit = msgpack.Decoder(Commit).decode
@@ -53,6 +55,7 @@ class Journal:
         self.pages = Pages(database)
         self.staged: list[Change] = []
         """Written by the next commit."""
+        self.staged_blocks = 0
         self.written_bytes = 0
         """Since the last checkpoint began."""
         self._last_row = 0
@@ -98,20 +101,22 @@ class Journal:
         self.staged.append(Cleared(owner))
         self._abandon(owner, self._last_row + 1)
 
-    def take_staged(self, position: Position) -> list[Statement]:
-        statements = self._page_deep() if self._joining_deep else []
-        if not self.staged and position.sequence == self._last_sequence:
-            return statements
+    def take_staged(self, position: Position) -> Iterator[Statement]:
+        """Each row is made when it is asked for, so a huge commit is never in memory whole."""
+        if self._joining_deep:
+            yield from self._page_deep()
+        staged, is_huge = self.staged, self.staged_blocks > _ROW_BLOCKS
+        self.staged, self.staged_blocks = [], 0
+        if not staged and position.sequence == self._last_sequence:
+            return
         self._last_sequence = position.sequence
-        row = self._database.cipher.seal(_encode(Commit(position, self.staged)))
-        self.staged = []
-        self._last_row += 1
-        self.written_bytes += len(row)
-        statements.append(("INSERT INTO journal VALUES (?, ?)", (self._last_row, row)))
-        return statements
+        for changes in [[change] for change in staged] if is_huge and staged else [staged]:
+            row = self._database.cipher.seal(_encode(Commit(position, changes)))
+            self._last_row += 1
+            self.written_bytes += len(row)
+            yield "INSERT INTO journal VALUES (?, ?)", (self._last_row, row)
 
-    def _page_deep(self) -> list[Statement]:
-        statements = []
+    def _page_deep(self) -> Iterator[Statement]:
         while self._joining_deep:
             queue_id, joining = self._joining_deep.popitem()
             slots = [slot for slot in joining if slot.state != GONE]
@@ -120,11 +125,10 @@ class Journal:
                 self.written_bytes += blocks * BLOCK_BYTES  # only a checkpoint frees old pages
                 size = -(-len(slots) // pages)
                 for start in range(0, len(slots), size):
-                    statements += self.pages.create(queue_id, slots[start : start + size])
+                    yield from self.pages.create(queue_id, slots[start : start + size])
             else:
                 self.staged.insert(0, Added(queue_id, slots))  # before what became of them
                 self._unsettled[queue_id] += slots
-        return statements
 
     def recover(self, marks: Marks, now: Millis) -> Recovered:
         """Read the store back. The marks go straight into `marks`."""

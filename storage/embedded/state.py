@@ -144,7 +144,7 @@ class State:
         target_backlog = self.open(target)
         sound: list[Slot] = []
         moved = 0
-        while len(sound) < count and moved < SLOTS_PER_TURN // 2:
+        while len(sound) < count and moved < SLOTS_PER_TURN:
             slots = backlog.take(count - len(sound), until, now)
             if not slots:
                 break
@@ -221,6 +221,7 @@ class State:
         self.blocks += backlog.blocks - before
         if self.journal:
             self.journal.added(backlog.queue.id, slots, before)
+            self.journal.staged_blocks += backlog.blocks - before
         if self.taps:
             for tap in self.taps.get(backlog.queue.id, ()):
                 for slot in slots:

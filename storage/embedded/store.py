@@ -220,7 +220,7 @@ class EmbeddedStore:
             counts.changes_at = backlog.next_deadline
         backlog.order.describe(counts)
         blocks = 0
-        for slot in islice(backlog.slots.after(0), SLOTS_PER_TURN // 2):
+        for slot in islice(backlog.slots.after(0), SLOTS_PER_TURN):
             counts.oldest_at = lifecycle.waiting_since(queue, self._state.entry(slot))
             blocks += slot.blocks
             if counts.oldest_at or blocks > _BLOCKS_READ_FOR_AGE:

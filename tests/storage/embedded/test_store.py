@@ -11,6 +11,7 @@ from fanq.core.clock import DAY, HOUR, MINUTE, SECOND
 from fanq.core.errors import ApiError, SetupError, StoreUnavailable
 from fanq.queues import lifecycle
 from fanq.queues.sending import new_message
+from fanq.queues.store import Shipment
 from fanq.storage.embedded.store import EmbeddedStore
 from fanq.storage.options import StoreOptions
 from tests.storage.embedded.rig import QUEUE
@@ -206,3 +207,17 @@ async def test_many_groups_are_listed_in_turns(rig):
         await asyncio.sleep(0)
         turns += 1
     assert ([group.name for group in listing.result()], turns >= 3) == (["20", "200", "2000"], True)
+
+
+async def test_a_fan_out_larger_than_sqlites_longest_row_is_committed(rig):
+    queues = [replace(QUEUE, key=f"{QUEUE.key}{id}", id=id) for id in range(1, 12)] + [QUEUE]
+    async with rig.store.edit_catalog() as edit:
+        for queue in queues:
+            edit.put(queue)
+    rig.store._database.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 9 * 2**20)
+    message = new_message("x" * 2**20, "me", rig.wall)
+    shipment = Shipment([(queue, message) for queue in queues])
+    await rig.store.ship([shipment], rig.store.catalog.version)
+    await rig.crash()
+    for queue in queues:
+        assert [entry.message for entry in await rig.store.peek(queue, 0, 10)] == [message]

@@ -25,7 +25,7 @@ def backup(fanq, start_broker, tmp_path):
 
 
 def test_a_store_that_is_in_use_or_not_empty_is_refused(fanq, backup, start_broker, settings):
-    fanq("import", "backup", **settings)
+    assert re.search(r"Importing .* 100%", fanq("import", "backup", **settings))
     broker = start_broker(**settings)
     assert "use" in fanq("export", "second", status=1, **settings)
     assert "use" in fanq("import", "backup", status=1, **settings)

@@ -1,7 +1,21 @@
 import asyncpg
 import pytest
 
+from fanq.storage.postgres import session
 from tests.storage.support import Rig
+
+
+@pytest.fixture
+def no_heartbeat(monkeypatch):
+    monkeypatch.setattr(session, "HEARTBEAT_SECONDS", 600)
+    monkeypatch.setattr(session, "_SILENCE_SECONDS", 1200)
+
+
+@pytest.fixture
+def deaf(no_heartbeat, monkeypatch):
+    """Nodes hear no notification, as if each were lost, and so learn only by asking."""
+    monkeypatch.setattr(session.Session, "_on_wake", lambda *_: None)
+    monkeypatch.setattr(session.Session, "_on_catalog", lambda *_: None)
 
 
 @pytest.fixture

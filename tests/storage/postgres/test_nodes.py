@@ -34,7 +34,14 @@ def test_a_queue_a_message_and_a_receipt_from_one_node_are_good_on_another(start
     assert (message["Body"], queue.counts()) == ("hello", (0, 0, 0))
 
 
-def test_a_subscription_gets_the_very_next_publish_on_another_node(start_node):
+def test_a_new_queue_takes_a_send_on_a_node_that_has_not_heard_of_it(deaf, start_node):
+    here, there = start_node().client("sqs"), start_node().client("sqs")
+    queue = QueueClient(here, "orders")
+    there.send_message(QueueUrl=queue.url, MessageBody="hello")
+    assert bodies(queue.receive()) == ["hello"]
+
+
+def test_a_subscription_gets_the_very_next_publish_on_another_node(deaf, start_node):
     here, there = Wiring(start_node()), Wiring(start_node())
     topic = here.topic()
     queues = []

@@ -1,4 +1,4 @@
-"""Two stores on one database. A "deaf" one hears no notification, as if each were lost."""
+"""Two stores on one database."""
 
 import asyncio
 import time
@@ -13,13 +13,6 @@ from fanq.storage.postgres import catalog, session, wakeups
 from tests.storage.support import eventually
 
 KINDS = pytest.mark.parametrize("name", ["orders", "orders.fifo"])
-
-
-@pytest.fixture
-def deaf(monkeypatch):
-    monkeypatch.setattr(session.Session, "_on_wake", lambda *_: None)
-    monkeypatch.setattr(session.Session, "_on_catalog", lambda *_: None)
-    monkeypatch.setattr(session, "HEARTBEAT_SECONDS", 600)
 
 
 async def shared_queue(rig, other, name="orders", **settings):
@@ -101,7 +94,16 @@ async def test_the_limit_of_messages_in_flight_is_shared(rig, other):
     assert await other.receive(queue) == ["3"]
 
 
-async def test_a_definition_reaches_another_node_unasked(rig, other):
+async def test_a_definition_reaches_another_node_by_notification(no_heartbeat, rig, other):
+    queue = await rig.queue()
+    await eventually(lambda: other.store.catalog.get(Queue, queue.key) == queue)
+
+
+async def test_a_definition_whose_notification_is_lost_comes_with_a_heartbeat(
+    deaf, monkeypatch, open_node
+):
+    monkeypatch.setattr(session, "HEARTBEAT_SECONDS", 0.02)
+    rig, other = await open_node(), await open_node()
     queue = await rig.queue()
     await eventually(lambda: other.store.catalog.get(Queue, queue.key) == queue)
 

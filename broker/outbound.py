@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession
     from yarl import URL
 
+REQUEST_BYTES = 32 * 1024
+"""A request takes as much of a turn of the loop as this many bytes do."""
+
 _NAT64 = IPv6Network("64:ff9b::/96")
 _METADATA = {ip_address("fd00:ec2::254"), ip_address("100.100.100.200")}
 """Cloud metadata services that are not link-local."""

@@ -3,6 +3,8 @@
 The handler settles each entry through the store: it removes it, ships it elsewhere, or extends
 it to the time of its retry. What it leaves alone returns when the lease runs out, so a crash
 loses nothing and a poison message reaches the dead-letter queue.
+
+The pump takes a turn of the event loop (`core.turns`) for each lease, and the handler for its work.
 """
 
 import asyncio
@@ -16,6 +18,7 @@ from fanq.broker.node import Node
 from fanq.core.call import Call
 from fanq.core.clock import SECOND, Millis
 from fanq.core.errors import ApiError
+from fanq.core.turns import STEP_BYTES, Portions
 from fanq.queues import errors
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
@@ -24,8 +27,9 @@ log = structlog.get_logger()
 
 _HELD_BYTES = 64 * 2**20
 """With this much in hand, a pump takes no more, whatever its concurrency."""
-_LEASE_BYTES = 2**20
-"""About as much as is leased in one turn of the loop, since more would stall it."""
+_LIGHT_BYTES = 2**20
+"""With less in hand, slots lease for themselves, which `_HELD_BYTES` does not restrain."""
+_MOST_PER_LEASE = 100
 
 
 @dataclass(kw_only=True)
@@ -36,8 +40,10 @@ class Pump:
     """On whose behalf messages are received."""
     handle: Callable[[Queue, list[Entry]], Awaitable[None]]
     batch_size: int = 1
-    batch_bytes: int = 6 * 2**20
+    batch_bytes: int = STEP_BYTES
     """A batch stops growing once it is this large."""
+    first_lease: int = 1
+    """How many messages to lease while their size is unknown."""
     window: Millis = 0
     """How long a batch that is not full waits for more."""
     concurrency: int = 1
@@ -53,9 +59,11 @@ class Pump:
     """Whether batches that are being handled outlive a cancelled `run`."""
     _next_batch_at: float = field(default=0, init=False)
     _held_bytes: int = field(default=0, init=False)
-    _lease_count: int = field(default=10, init=False)
-    """As many as make a lease of a safe size, to judge by the batch so far or the last one."""
+    _portions: Portions = field(init=False)
     _stopped: bool = field(default=False, init=False)
+
+    def __post_init__(self) -> None:
+        self._portions = Portions(self.node.jobs.turns, self.first_lease)
 
     async def run(self) -> None:
         """Pump until cancelled. Raises if the queue is gone or cannot be read."""
@@ -126,15 +134,17 @@ class Pump:
         sequences: set[int] = set()
         size = 0
         while True:
+            count = await self._portions.next(min(self.batch_size - len(batch), _MOST_PER_LEASE))
             queue = self.node.catalog.get(Queue, self.source_arn)
             if queue is None:
                 raise errors.no_such_queue()
+            if self._stopped:
+                return queue, batch
             try:
                 self.before_lease(queue)
             except ApiError:
                 await self.node.store.lease(queue, 0, 0, None)  # pass on the wake-up
                 raise
-            count = min(self.batch_size - len(batch), self._lease_count)
             entries = await self.node.sqs.lease(
                 self.call, queue, count, self.visibility, dead_letters=self.dead_letters
             )
@@ -143,13 +153,9 @@ class Pump:
                     return queue, [entry if e.sequence == entry.sequence else e for e in batch]
                 sequences.add(entry.sequence)
                 batch.append(entry)
-                size += entry.message.size
-            if entries:
-                self._lease_count = min(_LEASE_BYTES * len(batch) // (size + 1) + 1, 100)
+            size += self._portions.saw([entry.message.size for entry in entries])
             if len(batch) >= self.batch_size or size >= self.batch_bytes:
                 return queue, batch
-            if len(batch) % 500 < len(entries):
-                await asyncio.sleep(0)  # a lease from memory does not yield
             now = self.node.clock.now()
             if entries and len(entries) == len(batch):  # the first messages open the window
                 closes_at = now + self.window
@@ -186,10 +192,7 @@ class Pump:
                     self._held_bytes -= size
                 if len(batch) < self.batch_size or self.window or self.per_second:
                     return
-                if self._held_bytes + size >= _LEASE_BYTES:
-                    return
-                await asyncio.sleep(0)
-                if self._stopped:
+                if self._held_bytes + size >= _LIGHT_BYTES:
                     return
                 queue, batch = await self._gather(self.node.clock.now())
         except ApiError as error:

@@ -3,7 +3,6 @@
 Whatever is lost from one, to its size, its age or the end of its subscription, is logged.
 """
 
-import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -14,10 +13,11 @@ from msgspec.structs import replace
 
 from fanq.core.clock import DAY, Millis
 from fanq.core.errors import ApiError, StoreUnavailable
+from fanq.core.turns import Portions
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
 from fanq.topics import errors, limits
-from fanq.topics.letters import Letter
+from fanq.topics.letters import LETTER_BYTES, Letter
 from fanq.topics.plan import Plan
 from fanq.topics.routes import Route
 from fanq.topics.shelf import Spawn
@@ -86,15 +86,15 @@ class Backlogs:
 
     async def expire(self, subscription: Subscription) -> Millis:
         """Drop what has been kept for too long. Nothing more is due before the time returned."""
-        now, limit = self._sns.clock.now(), 1  # mostly the oldest is young enough
+        now = self._sns.clock.now()
         with _unless_deleted():
-            while page := await self.kept(subscription, 0, limit):
+            queue = self._undelivered(subscription)
+            async for page in self._pages(queue):
                 expired = [e for e in page if e.message.sent_at + limits.UNDELIVERED_LIFE <= now]
-                if not expired:
-                    return page[0].message.sent_at + limits.UNDELIVERED_LIFE
-                await self._evict(self._undelivered(subscription), expired, _OLD)
-                await asyncio.sleep(0)
-                limit = _PAGE
+                if expired:
+                    await self._evict(queue, expired, _OLD)
+                if len(expired) < len(page):
+                    return page[len(expired)].message.sent_at + limits.UNDELIVERED_LIFE
         return now + limits.UNDELIVERED_LIFE
 
     async def redeliver(self, subscription: Subscription, message_id: str | None = None) -> int:
@@ -124,6 +124,7 @@ class Backlogs:
                 await self._sns.courier.dispatch(plan, route, letter)
             return plans
 
+        await self._sns.turns.take(sum(entry.message.size + LETTER_BYTES for entry in entries))
         await self._sns.ship_for(subscription_arn, planner)
 
     async def _trim(self, hidden: Queue, step: int) -> None:
@@ -131,32 +132,34 @@ class Backlogs:
             with _unless_deleted():
                 while self._growth.get(hidden.id, 0) >= step:
                     self._growth[hidden.id] = 0
-                    excess = await self._excess(hidden)
-                    for start in range(0, len(excess), _PAGE):
-                        entries = await self._sns.store.fetch(hidden, excess[start : start + _PAGE])
-                        await self._evict(hidden, entries, _FULL)
-                        await asyncio.sleep(0)
+                    if last := await self._last_in_excess(hidden):
+                        await self._evict_through(hidden, last)
         except StoreUnavailable as error:
             log.warning("backlog not trimmed", reason=error.message)
         finally:
             self._trimming.discard(hidden.id)
 
-    async def _excess(self, hidden: Queue) -> list[int]:
-        """The sequences of the oldest entries, without which the rest fit."""
+    async def _last_in_excess(self, hidden: Queue) -> int:
+        """The sequence after which the entries fit, or 0 if they all do."""
         fitting: deque[tuple[int, int]] = deque()
-        excess, total = [], 0
+        excess = total = 0
         last = await self._sns.store.next_sequence()
         async for page in self._pages(hidden):
             for entry in page:
                 fitting.append((entry.sequence, entry.message.size + _ENTRY_BYTES))
                 total += fitting[-1][1]
             while total > self._sns.quotas.undelivered_bytes:
-                sequence, size = fitting.popleft()
-                excess.append(sequence)
+                excess, size = fitting.popleft()
                 total -= size
             if page[-1].sequence > last:
                 break
         return excess
+
+    async def _evict_through(self, hidden: Queue, last: int) -> None:
+        async for page in self._pages(hidden):
+            await self._evict(hidden, [entry for entry in page if entry.sequence <= last], _FULL)
+            if page[-1].sequence >= last:
+                return
 
     async def _evict(self, hidden: Queue, entries: Sequence[Entry], reason: str) -> None:
         """What leaves an outbox is given up. What leaves the kept messages is lost."""
@@ -171,14 +174,15 @@ class Backlogs:
                     self._sns.courier.drop(plan, route, letter, reason)
             return plans
 
+        await self._sns.turns.take(sum(entry.message.size + LETTER_BYTES for entry in entries))
         await self._sns.ship_for(owner_arn(hidden), planner)
 
     async def _pages(self, hidden: Queue) -> AsyncIterator[list[Entry]]:
-        after = 0
-        while page := await self._sns.store.peek(hidden, after, _PAGE):
+        after, portions = 0, Portions(self._sns.turns)
+        while page := await self._sns.store.peek(hidden, after, await portions.next(_PAGE)):
+            portions.saw([entry.message.size for entry in page])
             yield page
             after = page[-1].sequence
-            await asyncio.sleep(0)
 
     async def _count(self, hidden_arn: str) -> int:
         with _unless_deleted():

@@ -16,6 +16,8 @@ from fanq.topics.topic import Topic
 
 SENDER_ID = "AIDAIT2UOQQY3AUEKVGXU"
 """What SQS reports as the sender of a message from a topic."""
+LETTER_BYTES = 4096
+"""To make and place a letter takes as much of a turn of the loop as this many bytes do."""
 
 
 class Letter(Struct, array_like=True, frozen=True, gc=False):

@@ -6,7 +6,6 @@ let through. So each message arrives once and in order, however busy the topic i
 is stored in the same step as the deliveries, which makes that hold through a crash too.
 """
 
-import asyncio
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,8 +13,10 @@ from msgspec.structs import replace
 
 from fanq.core.clock import DAY
 from fanq.core.records import LAST_KEY, Record
+from fanq.core.turns import Portions
 from fanq.queues.store import Mark
 from fanq.topics import archive, limits
+from fanq.topics.letters import LETTER_BYTES
 from fanq.topics.plan import Plan
 from fanq.topics.routes import Route
 from fanq.topics.service import Sns
@@ -38,16 +39,18 @@ async def run(sns: Sns, subscription: Subscription, replay: Replay) -> None:
     position = await records.get(_POSITIONS, str(replay.id))
     after = position.value.decode() + LAST_KEY if position else ""
     stop = LAST_KEY if replay.ends_at is None else archive.key_at(replay.ends_at + 1)
+    portions = Portions(sns.turns)
     while (topic := sns.directory.topics.get(subscription.topic_arn)) and topic.archive:
         first = max(replay.starts_at, topic.archive.begins_at(sns.clock.now()))
         start = max(after, archive.key_at(first))
-        page = await records.scan(topic.archive.shelf, start, stop, limit=_PAGE)
+        count = await portions.next(_PAGE)
+        page = await records.scan(topic.archive.shelf, start, stop, limit=count)
         if page:
+            await sns.turns.take(portions.saw([len(each.value) + LETTER_BYTES for each in page]))
             await sns.ship_for(subscription.arn, partial(_plan, sns, replay, page))
             after = page[-1].key + LAST_KEY
-        if len(page) < _PAGE:
+        if len(page) < count:
             break
-        await asyncio.sleep(0)
     ended = replace(replay, result="Completed" if topic and topic.archive else "Failed")
     async with sns.store.edit_catalog() as edit:
         current = sns.directory.subscriptions.get(subscription.arn)

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from fanq.core.turns import TURN_BYTES, Portions, Turns
+from fanq.core.turns import TURN_BYTES, Portions, Turns, runs
 from tests.support.turns import counting_turns
 
 
@@ -42,6 +42,17 @@ async def test_small_work_does_not_wait():
         assert turn() == 0
 
 
+async def test_work_in_hand_goes_before_work_that_is_only_starting():
+    turns, order = Turns(), []
+
+    async def job(name, starting):
+        await turns.take(TURN_BYTES, starting=starting)
+        order.append(name)
+
+    await asyncio.gather(job("first", True), job("new", True), job("in hand", False))
+    assert order == ["first", "in hand", "new"]
+
+
 async def test_a_job_cancelled_in_line_holds_up_no_other():
     turns = Turns()
     await turns.take(TURN_BYTES)
@@ -54,7 +65,12 @@ async def test_a_job_cancelled_in_line_holds_up_no_other():
 
 @pytest.mark.parametrize(("size", "count"), [(10, 100), (100_000, 5), (2**20, 1)])
 async def test_a_reader_starts_with_one_message_and_then_reads_as_many_as_fit_a_turn(size, count):
-    portions = Portions(Turns(), most=100)
-    assert await portions.next() == 1
-    portions.saw(size, 1)
-    assert await portions.next() == count
+    portions = Portions(Turns())
+    assert await portions.next(100) == 1
+    portions.saw([size])
+    assert await portions.next(100) == count
+
+
+def test_runs_keep_the_order_and_give_an_oversized_item_one_to_itself():
+    found = list(runs(list("abcde"), [9, 2, 3, 1, 5], limit=5))
+    assert found == [(["a"], 9), (["b", "c"], 5), (["d"], 1), (["e"], 5)]

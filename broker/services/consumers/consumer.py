@@ -1,10 +1,6 @@
 """The steps that a trigger and a pipe take alike, around their own `deliver`."""
 
-import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-
-import msgspec
 
 from fanq.broker.auth import principal
 from fanq.broker.node import Node
@@ -17,6 +13,7 @@ from fanq.core.call import Call, Peer
 from fanq.core.clock import SECOND
 from fanq.core.errors import ApiError
 from fanq.core.patterns import Document, Pattern
+from fanq.core.turns import MESSAGE_BYTES, TURN_BYTES, runs
 from fanq.queues import limits
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
@@ -26,11 +23,7 @@ PAYLOAD_BYTES = 6 * 2**20
 
 DEFAULT_CONCURRENCY = 64
 _SOURCE_ACTIONS = ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes")
-_RECORD_OVERHEAD = 4096
-"""No record is longer than this and twice its message."""
-_RECORDS_PER_TURN = 500
-LARGE_MESSAGE_BYTES = 65_536
-"""After work on a message of this size, the event loop is given a turn."""
+_PAYLOAD_FRAME = len('{"Records":[]}')
 
 
 class DeliveryError(Exception):
@@ -58,6 +51,15 @@ class Consumer(ABC):
     def batch_size(self) -> int:
         return self.definition.batch_size or limits.BATCH_ENTRIES
 
+    @property
+    def batch_size_in_use(self) -> int:
+        return self.batch_size
+
+    @property
+    def batch_bytes(self) -> int:
+        """The most that the records of one hand-over may come to."""
+        return PAYLOAD_BYTES - _PAYLOAD_FRAME
+
     def check(self, call: Call) -> Queue:
         """The source queue, if the caller may do all that this consumer does."""
         source = find_queue(self.node, call, self.definition.source_arn, *_SOURCE_ACTIONS)
@@ -73,7 +75,7 @@ class Consumer(ABC):
     async def run(self, activity: Activity) -> None:
         """Consume until cancelled. Raises once a resource or a permission is missing."""
         definition, call = self.definition, self.owners_call()
-        self.check(call)
+        source = self.check(call)
 
         def before_lease(queue: Queue) -> None:
             self.check(call)
@@ -86,7 +88,10 @@ class Consumer(ABC):
             source_arn=definition.source_arn,
             call=call,
             handle=lambda queue, entries: self._handle(call, queue, entries, activity),
-            batch_size=self.batch_size,
+            batch_size=self.batch_size_in_use,
+            batch_bytes=self.batch_bytes,
+            # A lease holds back the rest of each FIFO group that it takes from.
+            first_lease=limits.BATCH_ENTRIES if source.fifo else 1,
             window=(definition.window or 0) * SECOND,
             concurrency=self.concurrency,
             before_lease=before_lease,
@@ -103,7 +108,9 @@ class Consumer(ABC):
             await self.node.sqs.remove(queue, [entry.receipt for entry in unwanted])
             activity.filtered += len(unwanted)
         left = len(events)
-        for part in _within_payload_limit(events):
+        sizes = [len(event.record) + len(",") for event in events]
+        for part, size in runs(events, sizes, self.batch_bytes):
+            await self.node.jobs.turns.take(size)
             batch = Batch(call, queue, part)
             delivered = await self._settle(batch)
             activity.delivered += delivered
@@ -119,14 +126,15 @@ class Consumer(ABC):
         patterns, handles = self.definition.patterns, self.node.sqs.handles
         now = self.node.clock.now()
         events, unwanted = [], []
-        for count, entry in enumerate(entries, 1):
-            event = record_event(queue, entry, handles, now)
-            if not patterns or _matches_any(patterns, Document(event.parsed)):
-                events.append(event)
-            else:
-                unwanted.append(entry)
-            if count % _RECORDS_PER_TURN == 0 or entry.message.size > LARGE_MESSAGE_BYTES:
-                await asyncio.sleep(0)
+        sizes = [entry.message.size + MESSAGE_BYTES for entry in entries]
+        for run, size in runs(entries, sizes, TURN_BYTES):
+            await self.node.jobs.turns.take(size)
+            for entry in run:
+                event = record_event(queue, entry, handles, now)
+                if not patterns or _matches_any(patterns, Document(event.parsed)):
+                    events.append(event)
+                else:
+                    unwanted.append(entry)
         return events, unwanted
 
     async def _settle(self, batch: Batch) -> int:
@@ -152,18 +160,3 @@ def find_queue(node: Node, call: Call, arn: str, *actions: str) -> Queue:
 
 def _matches_any(patterns: list[Pattern], document: Document) -> bool:
     return any(pattern.matches(document) for pattern in patterns)
-
-
-def _within_payload_limit(events: list[Event]) -> Iterator[list[Event]]:
-    bound = sum(2 * e.origin.message.size + _RECORD_OVERHEAD for e in events if e.origin)
-    start = 0
-    if bound > PAYLOAD_BYTES:
-        size = len('{"Records":[]}')
-        for position, event in enumerate(events):
-            length = len(msgspec.json.encode(event.value)) + 1
-            if size + length > PAYLOAD_BYTES:
-                yield events[start:position]
-                start, size = position, len('{"Records":[]}')
-            size += length
-    if events:
-        yield events[start:]

@@ -3,6 +3,8 @@
 from base64 import b64encode
 from typing import Any
 
+import msgspec
+
 from fanq.core.attributes import AttributeValue, attributes_md5
 from fanq.core.clock import Millis
 from fanq.core.text import parse_json
@@ -11,17 +13,20 @@ from fanq.queues.queue import Queue
 from fanq.queues.receipts import ReceiptHandles
 from fanq.queues.receiving import system_attributes
 
+_encode = msgspec.json.Encoder().encode
+
 
 class Event:
     """A queue's record, or something that an enrichment made of one."""
 
-    __slots__ = ("_parsed", "is_record", "origin", "value")
+    __slots__ = ("_parsed", "origin", "record", "value")
 
-    def __init__(self, value: Any, origin: Entry | None, is_record: bool = False) -> None:
+    def __init__(self, value: Any, origin: Entry | None, record: bytes = b"") -> None:
         self.value = value
         self.origin = origin
         """The message to retry if the event fails. None stands for the whole batch."""
-        self.is_record = is_record
+        self.record = record
+        """The value as JSON, if it is a queue's record."""
         self._parsed: Any = None
 
     @property
@@ -29,7 +34,7 @@ class Event:
         """The value as filters and paths see it: a record's JSON body is no longer a string."""
         if self._parsed is None:
             self._parsed = self.value
-            if self.is_record and isinstance(body := parse_json(self.value["body"]), dict | list):
+            if self.record and isinstance(body := parse_json(self.value["body"]), dict | list):
                 self._parsed = self.value | {"body": body}
         return self._parsed
 
@@ -50,7 +55,7 @@ def record_event(queue: Queue, entry: Entry, handles: ReceiptHandles, now: Milli
     if attributes := message.attributes:
         record["messageAttributes"] = {name: _attribute(each) for name, each in attributes.items()}
         record["md5OfMessageAttributes"] = attributes_md5(attributes)
-    return Event(record, entry, True)
+    return Event(record, entry, _encode(record))
 
 
 def _attribute(attribute: AttributeValue) -> dict[str, Any]:

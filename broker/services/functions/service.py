@@ -5,7 +5,7 @@ import os
 
 from fanq.broker.function_settings import FunctionSettings
 from fanq.broker.node import Node
-from fanq.broker.outbound import Outbound
+from fanq.broker.outbound import REQUEST_BYTES, Outbound
 from fanq.broker.services.consumers.api import authorise
 from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES
 from fanq.broker.services.consumers.supervisor import Supervisor
@@ -34,6 +34,7 @@ class Host:
             raise InvocationError.too_large("event")
         settings, timeout = self.function.settings, self.function.timeout
         async with self._slots:
+            await self._node.jobs.turns.take(len(payload) + REQUEST_BYTES)
             if settings.url is None:
                 return await self.workers.run(payload)
             outbound = self._node.service(Outbound)

@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-import msgspec
-
 from fanq.broker.node import Node
 from fanq.broker.services.consumers.batch import Batch
 from fanq.broker.services.consumers.consumer import DEFAULT_CONCURRENCY, Consumer
@@ -40,7 +38,7 @@ class TriggerConsumer(Consumer):
         self._functions.find(call, self._trigger.function_arn)
 
     async def deliver(self, batch: Batch) -> None:
-        payload = msgspec.json.encode({"Records": [event.value for event in batch.events]})
+        payload = b'{"Records":[%b]}' % b",".join([event.record for event in batch.events])
         reply = await self._functions.invoke(batch.call, self._trigger.function_arn, payload)
         if self._trigger.reports_failures:
             batch.apply_report(reply)

@@ -4,7 +4,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from fanq.broker.function_settings import ApiDestinationSettings
 from fanq.broker.node import Node
-from fanq.broker.outbound import Outbound
+from fanq.broker.outbound import REQUEST_BYTES, Outbound
 from fanq.broker.services.consumers.api import authorise
 from fanq.broker.services.consumers.batch import Batch
 from fanq.broker.services.consumers.consumer import PAYLOAD_BYTES, DeliveryError
@@ -80,6 +80,7 @@ class HttpEnd(Callee):
 
     async def _request(self, event: Event) -> bytes:
         destination = self._destination
+        await self.node.jobs.turns.take(len(event.record) + REQUEST_BYTES)
         headers = {name: value(event) for name, value in self._headers.items()}
         reply = await send_event(
             self.node.service(Outbound),

@@ -18,9 +18,11 @@ from fanq.broker.services.pipes.templates import Template, TemplateError, reserv
 from fanq.broker.services.pipes.topic_end import TopicEnd
 from fanq.core.arn import Arn
 from fanq.core.call import Call
+from fanq.core.turns import STEP_BYTES
 from fanq.queues import limits
 
 _MOST_EVENTS = 10_000
+_MOVE_BATCH = 100
 
 
 class PipeConsumer(Consumer):
@@ -49,6 +51,21 @@ class PipeConsumer(Consumer):
         return self._pipe.batch_size or (1 if has_endpoint else limits.BATCH_ENTRIES)
 
     @property
+    def batch_size_in_use(self) -> int:
+        # Between queues each message moves or fails by itself, so a larger batch is only quicker.
+        pipe = self._pipe
+        is_move = isinstance(self._target, QueueEnd) and not pipe.enrichment
+        if is_move and not pipe.window and not pipe.source_arn.endswith(".fifo"):
+            return _MOVE_BATCH
+        return self.batch_size
+
+    @property
+    def batch_bytes(self) -> int:
+        # No one sees the batches between a queue and a queue or topic, and each is one step.
+        is_seen = any(isinstance(end, Callee) for end in self._ends)
+        return super().batch_bytes if is_seen else STEP_BYTES
+
+    @property
     def concurrency(self) -> int:
         slots = [end.concurrency for end in self._ends if isinstance(end, FunctionEnd)]
         return min([DEFAULT_CONCURRENCY, *slots])
@@ -58,9 +75,11 @@ class PipeConsumer(Consumer):
             end.check(call)
 
     async def deliver(self, batch: Batch) -> None:
-        events = await self._enrichment.enrich(batch) if self._enrichment else batch.events
-        if len(events) > self._most_events:
-            raise DeliveryError(f"The enrichment returned more than {self._most_events} events")
+        events = batch.events
+        if self._enrichment:
+            events = await self._enrichment.enrich(batch)
+            if len(events) > self._most_events:
+                raise DeliveryError(f"The enrichment returned more than {self._most_events} events")
         if events:
             await self._target.send(batch, events)
 

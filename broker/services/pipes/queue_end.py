@@ -1,23 +1,26 @@
 """A queue as the target of a pipe."""
 
-import asyncio
 from collections import Counter
 from contextlib import suppress
 
 from fanq.broker.node import Node
 from fanq.broker.services.consumers.batch import Batch
-from fanq.broker.services.consumers.consumer import LARGE_MESSAGE_BYTES, DeliveryError, find_queue
+from fanq.broker.services.consumers.consumer import DeliveryError, find_queue
 from fanq.broker.services.consumers.events import Event
 from fanq.broker.services.pipes.ends import End, derived_id
 from fanq.broker.services.pipes.pipe import QueueParameters
 from fanq.broker.services.pipes.templates import Template, dynamic
 from fanq.core.call import Call
 from fanq.core.catalog import StaleCatalog
+from fanq.core.clock import Millis
 from fanq.core.errors import ApiError
-from fanq.queues.message import Entry, Message
+from fanq.core.turns import STEP_BYTES
+from fanq.queues import limits
+from fanq.queues.message import Message
 from fanq.queues.queue import Queue
 from fanq.queues.sending import check_message, content_deduplication_id, new_message
 from fanq.queues.store import Shipment
+from fanq.queues.tally import Tally
 
 
 class QueueEnd(End):
@@ -34,64 +37,66 @@ class QueueEnd(End):
 
     async def send(self, batch: Batch, events: list[Event]) -> None:
         if events is batch.events:
-            while not batch.removed:
+            while events:
                 with suppress(StaleCatalog):
-                    await self._move(batch)
+                    events = await self._move_some(batch, events)
+            batch.removed = True
             return
         # An enrichment may make any number of events of a message, so these are two steps.
         target = find_queue(self.node, batch.call, self.address, "SendMessage")
-        built = await self._build(batch, events, target)
+        made: Counter[str] = Counter()
+        built, now = [], self.node.clock.now()
+        for event in events:
+            if message := self._build(batch, event, target, made, now):
+                built.append((event.origin, message))
+                await self.node.jobs.turns.take(message.size, 1)
         if messages := [message for origin, message in built if not batch.will_retry(origin)]:
             await self.node.sqs.send(batch.call, target, messages)
 
-    async def _move(self, batch: Batch) -> None:
-        """Each message leaves the source in the step that puts its successor in the target."""
+    async def _move_some(self, batch: Batch, events: list[Event]) -> list[Event]:
+        """Move as many as suit one step, since a template may enlarge them, and return the rest.
+
+        Each message leaves the source in the step that puts its successor in the target.
+        """
         sqs, version = self.node.sqs, self.node.catalog.version
         target = find_queue(self.node, batch.call, self.address, "SendMessage")
-        built = await self._build(batch, batch.events, target)
-        if target.kms_key:
-            built = [(origin, await sqs.seal(batch.call, target, each)) for origin, each in built]
-        moves = [
-            Shipment([(target, message)], source=(batch.queue, origin.sequence))
-            for origin, message in built
-            if origin
-        ]
+        made: Counter[str] = Counter()
+        rest, now = iter(events), self.node.clock.now()
+        messages, moves, size = [], [], 0
+        for event in rest:
+            if event.origin and (message := self._build(batch, event, target, made, now)):
+                if target.kms_key:
+                    message = await sqs.seal(batch.call, target, message)
+                messages.append(message)
+                source = batch.queue, event.origin.sequence
+                moves.append(Shipment(((target, message),), source=source))
+                if (size := size + message.size) >= STEP_BYTES:
+                    await self.node.jobs.turns.take(size)
+                    break
         if moves:
             await sqs.store.ship(moves, version)
-        batch.removed = True
-        left, arrived = sqs.tallies[batch.queue.key], sqs.tallies[target.key]
-        left.deleted += len(moves)
-        left.count_call(len(moves))
-        size = arrived.measure([message for _, message in built])
-        arrived.sent += len(moves)
-        arrived.sent_bytes += size
-        arrived.count_call(len(moves), size)
+            _count_moves(sqs.tallies[batch.queue.key], sqs.tallies[target.key], messages)
+        return list(rest)
 
-    async def _build(
-        self, batch: Batch, events: list[Event], target: Queue
-    ) -> list[tuple[Entry | None, Message]]:
-        sender, now = batch.call.caller.user_id, self.node.clock.now()
-        is_ordered = target.fifo or self._group or self._deduplication_id
-        made: Counter[str] = Counter()
-        built = []
-        for event in events:
-            if batch.will_retry(event.origin):
-                continue
-            try:
-                body = self.template.text(event)
-                fields = self._ordering(event, body, target, made) if is_ordered else {}
-                message = new_message(body, sender, now, **fields)
-                check_message(target, message)
-            except ApiError as error:
-                # The refusal's text may quote a value from the message.
-                batch.fail(event.origin, f"The target queue refused a message: {error.code}")
-            except DeliveryError as error:
-                batch.fail(event.origin, str(error))
-            else:
-                built.append((event.origin, message))
-                if message.size > LARGE_MESSAGE_BYTES:
-                    await asyncio.sleep(0)
-        return built
+    def _build(
+        self, batch: Batch, event: Event, target: Queue, made: Counter[str], now: Millis
+    ) -> Message | None:
+        """None if the event is left for a retry."""
+        if batch.will_retry(event.origin):
+            return None
+        try:
+            body, sender = self.template.text(event), batch.call.caller.user_id
+            is_ordered = target.fifo or self._group or self._deduplication_id
+            fields = self._ordering(event, body, target, made) if is_ordered else {}
+            message = new_message(body, sender, now, **fields)
+            check_message(target, message)
+            return message
+        except ApiError as error:
+            # The refusal's text may quote a value from the message.
+            batch.fail(event.origin, f"The target queue refused a message: {error.code}")
+        except DeliveryError as error:
+            batch.fail(event.origin, str(error))
+        return None
 
     def _ordering(
         self, event: Event, body: str, target: Queue, made: Counter[str]
@@ -108,3 +113,16 @@ class QueueEnd(End):
             "group": self._group(event) if self._group else group,
             "deduplication_id": deduplication_id,
         }
+
+
+def _count_moves(left: Tally, arrived: Tally, messages: list[Message]) -> None:
+    count, size = len(messages), arrived.measure(messages)
+    left.deleted += count
+    left.count_call(count)
+    arrived.sent += count
+    arrived.sent_bytes += size
+    arrived.count_call(count, size)
+    # AWS would bill a receive, a send and a delete for each further ten.
+    further = (count - 1) // limits.BATCH_ENTRIES
+    left.batched_calls += 2 * further
+    arrived.batched_calls += further

@@ -57,7 +57,7 @@ class Template:
 
     def __init__(self, template: str | None, variables: dict[str, Lookup]) -> None:
         self._is_json = True
-        self._passes_body = False
+        self._passes_body = self._passes_event = False
         self._only: Lookup | None = None
         """Set if the template is one value and nothing else."""
         self._parts: list[tuple[str, Lookup, Callable[[Any], str]]] = []
@@ -70,6 +70,7 @@ class Template:
         if len(lookups) == 1 and not "".join(literals).strip():
             self._only = lookups[0]
             self._passes_body = pieces[1] == "$.body"
+            self._passes_event = pieces[1] == "aws.pipes.event"
             return
         self._is_json = template.lstrip()[:1] in '{["' and _is_valid_json("null".join(literals))
         if template.lstrip().startswith("{") and not self._is_json:
@@ -82,8 +83,10 @@ class Template:
 
     def text(self, event: Event) -> str:
         if self._only:
+            if self._passes_event and event.record:
+                return event.record.decode()
             # A body passes byte for byte, without being parsed and written again.
-            if self._passes_body and event.is_record:
+            if self._passes_body and event.record:
                 return as_text(event.value["body"])
             return as_text(self._only(event))
         pieces = []
@@ -97,6 +100,8 @@ class Template:
 
     def json(self, event: Event) -> bytes:
         if self._only:
+            if self._passes_event and event.record:
+                return event.record
             return _encode(self._only(event))
         text = self.text(event)
         return text.encode() if self._is_json else _encode(text)

@@ -9,7 +9,7 @@ from fanq.core.clock import HOUR, SECOND
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
 from fanq.topics import archive, replay
-from fanq.topics.letters import Letter
+from fanq.topics.letters import LETTER_BYTES, Letter
 from fanq.topics.plan import Plan
 from fanq.topics.routes import Route
 from fanq.topics.service import Sns
@@ -58,11 +58,15 @@ async def _replay_or_relay(node: Node, sns: Sns, subscription: Subscription) -> 
             await sns.courier.deliver(each, route, letter)
         return plans
 
+    async def relay(outbox: Queue, entries: list[Entry]) -> None:
+        await sns.turns.take(sum(entry.message.size + LETTER_BYTES for entry in entries))
+        await sns.ship_for(subscription.arn, partial(plan, outbox, entries))
+
     await Pump(
         node=node,
         source_arn=subscription.outbox_arn,
         call=Call.internal(subscription.owner, subscription.region),
-        handle=lambda *batch: sns.ship_for(subscription.arn, partial(plan, *batch)),
+        handle=relay,
         batch_size=_BATCH,
         # The move is one step and this job runs alone, so a lease would only delay its successor.
         visibility=0,

@@ -1,6 +1,5 @@
 """The jobs that end what has waited too long: unconfirmed subscriptions, and kept messages."""
 
-import asyncio
 from functools import partial
 
 from fanq.broker.node import Node
@@ -38,6 +37,5 @@ async def _expire_kept(node: Node, sns: Sns) -> None:
             due[subscription.id] = known.get(subscription.id, now)
             if due[subscription.id] <= now:
                 due[subscription.id] = await sns.backlogs.expire(subscription)
-                await asyncio.sleep(0)
         earliest = min(due.values(), default=now + limits.UNDELIVERED_LIFE)
         await node.jobs.sleep_until(max(earliest, now + SECOND))

@@ -10,6 +10,7 @@ from functools import partial
 from time import monotonic
 
 from fanq.broker.node import Node
+from fanq.broker.outbound import REQUEST_BYTES
 from fanq.broker.pump import Pump
 from fanq.broker.services.sns.attempts import hand_over
 from fanq.core.call import Call
@@ -26,6 +27,7 @@ from fanq.topics.topic import Topic
 
 _BATCH = 10
 _BATCHES = 5
+_BATCH_BYTES = 6 * 2**20
 _LEASE_MARGIN = 5 * SECOND
 _FUNCTION_LEASE = 16 * MINUTE
 """Longer than any function may run."""
@@ -56,6 +58,7 @@ class Outboxes:
             source_arn=outbox.arn,
             call=Call.internal(outbox.account, outbox.region),
             handle=partial(self._attempt_all, arn),
+            batch_bytes=_BATCH_BYTES,
         )
         try:
             self._tune(arn)
@@ -94,6 +97,7 @@ class Outboxes:
 
     async def _attempt(self, arn: str, outbox: Queue, entry: Entry) -> None:
         sns = self._sns
+        await sns.turns.take(entry.message.size + REQUEST_BYTES)
         subscription = sns.directory.subscriptions.get(arn)
         if subscription is None:
             return

@@ -20,7 +20,6 @@ from fanq.queues.queue import Queue
 from fanq.queues.store import Shipment
 
 _BATCH = 100
-_BATCH_BYTES = 2**20
 _LEASE = 5 * SECOND
 """Short, because it is how long a crash holds up the messages that were being moved."""
 
@@ -54,7 +53,6 @@ class Mover:
             source_arn=task.source_arn,
             call=self._call,
             handle=self._move,
-            batch_bytes=_BATCH_BYTES,
             per_second=task.per_second,
             visibility=_LEASE,
             dead_letters=False,
@@ -75,6 +73,7 @@ class Mover:
 
     async def _move(self, source: Queue, batch: list[Entry]) -> None:
         store = self._node.store
+        await self._node.jobs.turns.take(sum(entry.message.size for entry in batch), len(batch))
         try:
             while True:
                 version = store.catalog.version

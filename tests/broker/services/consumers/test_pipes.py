@@ -19,6 +19,16 @@ def test_a_queue_gets_the_whole_record_of_each_message_that_passes(scene):
     assert (scene.count(source), activity.filtered, activity.delivered) == (0, 1, 1)
 
 
+def test_a_backlog_moves_between_queues_though_the_target_refuses_some_of_it(scene):
+    source, target = scene.queue("source"), scene.queue("target", MaximumMessageSize="1024")
+    bodies = [f"m{number}" for number in range(150)]
+    scene.send(source, *bodies[:70], "x" * 1025, *bodies[70:])
+    scene.pipe(source, target, template=BODY)
+    assert sorted(scene.bodies(target)) == sorted(bodies)
+    activity = scene.activity(Pipe)
+    assert (scene.count(source), activity.delivered, activity.failed) == (1, 150, 1)
+
+
 @pytest.mark.every_store
 def test_fifo_groups_keep_their_order_from_queue_to_queue(scene):
     source, target = scene.queue("source.fifo"), scene.queue("target.fifo")

@@ -12,7 +12,8 @@ VARIABLES = reserved_variables(Clock(lambda: 1_700_000_000_123), {"pipe-name": "
 
 
 def record(body=BODY):
-    return Event({"messageId": "1", "body": body}, None, True)
+    value = {"messageId": "1", "body": body}
+    return Event(value, None, json.dumps(value, separators=(",", ":")).encode())
 
 
 @pytest.mark.parametrize(

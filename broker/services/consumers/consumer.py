@@ -129,8 +129,8 @@ class Consumer(ABC):
         sizes = [entry.message.size + MESSAGE_BYTES for entry in entries]
         for run, size in runs(entries, sizes, TURN_BYTES):
             await self.node.jobs.turns.take(size)
-            for entry in run:
-                event = record_event(queue, entry, handles, now)
+            for entry, handle in zip(run, handles.issue(queue, run, now), strict=True):
+                event = record_event(queue, entry, handle)
                 if not patterns or _matches_any(patterns, Document(event.parsed)):
                     events.append(event)
                 else:

@@ -6,11 +6,9 @@ from typing import Any
 import msgspec
 
 from fanq.core.attributes import AttributeValue, attributes_md5
-from fanq.core.clock import Millis
 from fanq.core.text import parse_json
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
-from fanq.queues.receipts import ReceiptHandles
 from fanq.queues.receiving import system_attributes
 
 _encode = msgspec.json.Encoder().encode
@@ -39,11 +37,11 @@ class Event:
         return self._parsed
 
 
-def record_event(queue: Queue, entry: Entry, handles: ReceiptHandles, now: Millis) -> Event:
+def record_event(queue: Queue, entry: Entry, receipt_handle: str) -> Event:
     message = entry.message
     record: dict[str, Any] = {
         "messageId": message.id,
-        "receiptHandle": handles.issue(queue, [entry], now)[0],
+        "receiptHandle": receipt_handle,
         "body": message.body,
         "attributes": system_attributes(queue, entry),
         "messageAttributes": {},

@@ -10,8 +10,9 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from fanq.broker.admin import Routes, context
+from fanq.broker.admin.pacing import in_turns
 from fanq.broker.admin.queues import QueueSummary, summaries
-from fanq.broker.admin.visibility import in_turns, may, sees_queue, sees_subscriptions, sees_topic
+from fanq.broker.admin.visibility import may, sees_queue, sees_subscriptions, sees_topic
 from fanq.broker.node import Node
 from fanq.broker.services.cloudwatch.dead_letters import DeadLetterCounts
 from fanq.broker.services.cloudwatch.recorder import Recorder

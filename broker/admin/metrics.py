@@ -9,7 +9,8 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from fanq.broker.admin import Routes, context
-from fanq.broker.admin.visibility import in_turns, sees_queue, sees_topic
+from fanq.broker.admin.pacing import counted, in_turns
+from fanq.broker.admin.visibility import sees_queue, sees_topic
 from fanq.broker.node import Node
 from fanq.broker.services.cloudwatch.billing import Billing
 from fanq.broker.services.cloudwatch.gauges import take_sample
@@ -85,10 +86,10 @@ async def metrics(request: web.Request) -> web.Response:
     """The figures of queues and topics, request latency and commit time, for Prometheus."""
     node, call = context(request)
     recorder, figures = node.service(Recorder), {}
-    async for resource in _readable(node, call):
-        sample = await take_sample(node, resource.arn, 0)
-        gauges = dict(zip(kind_of(resource.arn).gauges, sample.gauges, strict=True))
-        figures[resource.arn] = recorder.totals(resource.arn) | gauges
+    arns = [resource.arn async for resource in _readable(node, call)]
+    async for arn, sample in counted(arns, lambda arn: take_sample(node, arn, 0)):
+        gauges = dict(zip(kind_of(arn).gauges, sample.gauges, strict=True))
+        figures[arn] = recorder.totals(arn) | gauges
     # Timings tell of every account's calls, so they are for the account that runs the broker.
     may_time = call.caller.account == DEFAULT_ACCOUNT and (
         decide(call, "cloudwatch:GetMetricData", "*", DEFAULT_ACCOUNT, None).allowed

@@ -1,8 +1,8 @@
 """The list of queues and their counts. `{queue}` is a name or an ARN."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import partial
 from heapq import heapify, heappop
 from typing import Annotated
 
@@ -10,11 +10,11 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from fanq.broker.admin import Routes, context
-from fanq.broker.admin.visibility import in_turns, sees_queue
+from fanq.broker.admin.pacing import counted, in_turns
+from fanq.broker.admin.visibility import sees_queue
 from fanq.broker.node import Node
 from fanq.core.call import Call
 from fanq.core.clock import SECOND
-from fanq.core.errors import ApiError
 from fanq.core.policy import PolicyError
 from fanq.core.policy.editing import with_topic_grant
 from fanq.queues import errors
@@ -23,8 +23,6 @@ from fanq.queues.queue import Queue
 routes = Routes()
 
 _TOPIC_ARN = re.compile(r"arn:aws:sns:[a-z0-9-]{1,40}:[0-9]{12}:[A-Za-z0-9_.-]{1,256}")
-_COUNTED_TOGETHER = 16
-"""A count waits for the commit under way, so one at a time would take a commit for each queue."""
 
 
 class QueueQuery(Struct):
@@ -105,19 +103,10 @@ async def find_queue(request: web.Request, action: str) -> tuple[Node, Call, Que
     return node, call, await node.sqs.directory.find(call, request.match_info["queue"], action)
 
 
-async def summaries(
+def summaries(
     node: Node, call: Call, queues: Sequence[Queue]
 ) -> AsyncIterator[tuple[Queue, QueueSummary]]:
-    """Leaves out the queues that are deleted meanwhile."""
-    for start in range(0, len(queues), _COUNTED_TOGETHER):
-        some = queues[start : start + _COUNTED_TOGETHER]
-        counting = (_summary(node, call, queue) for queue in some)
-        results = await asyncio.gather(*counting, return_exceptions=True)
-        for queue, result in zip(some, results, strict=True):
-            if isinstance(result, QueueSummary):
-                yield queue, result
-            elif not (isinstance(result, ApiError) and result.code == errors.NO_SUCH_QUEUE):
-                raise result
+    return counted(queues, partial(_summary, node, call))
 
 
 def _in_order(node: Node, after: str) -> Iterator[Queue]:

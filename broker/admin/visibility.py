@@ -1,26 +1,12 @@
 """What a listing may show its caller. Leaving something out is no refusal, so it is not logged."""
 
-import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
 
 from fanq.core import access
 from fanq.core.call import Call
 from fanq.core.policy import Policy
 from fanq.queues.queue import Queue
 from fanq.topics.topic import Topic
-
-T = TypeVar("T")
-
-_CHECKS_PER_TURN = 100
-
-
-async def in_turns(items: Iterable[T]) -> AsyncIterator[T]:
-    """A collection's items as they are now, or an iterator's, with others served in between."""
-    for number, item in enumerate(items if isinstance(items, Iterator) else list(items), 1):
-        yield item
-        if number % _CHECKS_PER_TURN == 0:
-            await asyncio.sleep(0)
 
 
 def may(

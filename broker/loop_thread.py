@@ -6,9 +6,8 @@ import threading
 from typing import Self
 
 import structlog
+import uvloop
 from structlog.typing import EventDict
-
-from fanq.broker.event_loop import new_event_loop
 
 _LEVELS = logging.getLevelNamesMapping()
 
@@ -16,7 +15,7 @@ _LEVELS = logging.getLevelNamesMapping()
 class LoopThread(threading.Thread):
     def __init__(self, log_level: str) -> None:
         super().__init__(name="fanq", daemon=True)
-        self.loop = new_event_loop()
+        self.loop = uvloop.new_event_loop()
         self.log_level = _LEVELS[log_level.upper()]
         self._finished = asyncio.Event()
 

@@ -25,7 +25,7 @@ async def in_turns(items: Iterable[T]) -> AsyncIterator[T]:
 async def counted(
     items: Sequence[T], count: Callable[[T], Awaitable[R]]
 ) -> AsyncIterator[tuple[T, R]]:
-    """Several at a time, since each count waits for the commit under way.
+    """Several at a time, since a count waits for a commit or a trip to PostgreSQL.
 
     Leaves out the queues that are deleted meanwhile.
     """

@@ -5,7 +5,7 @@ checkpoint settles the others in pages, and then drops the rows that it has cove
 the store is its pages with the journal replayed over them.
 
 A message that joins a deep backlog would meet a checkpoint anyway, so if its commit brings enough
-to fill a page, it goes straight there and is written only once.
+for a small page, it goes straight there and is written only once.
 """
 
 from collections import defaultdict, deque
@@ -121,9 +121,9 @@ class Journal:
             queue_id, joining = self._joining_deep.popitem()
             slots = [slot for slot in joining if slot.state != GONE]
             blocks = sum([slot.blocks for slot in slots])
-            if pages := min(len(slots), blocks // PAGE_BLOCKS):
+            if blocks >= PAGE_BLOCKS // 4:
                 self.written_bytes += blocks * BLOCK_BYTES  # only a checkpoint frees old pages
-                size = -(-len(slots) // pages)
+                size = -(-len(slots) // (blocks // PAGE_BLOCKS or 1))
                 for start in range(0, len(slots), size):
                     yield from self.pages.create(queue_id, slots[start : start + size])
             else:

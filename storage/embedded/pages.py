@@ -38,7 +38,7 @@ class Pages:
         self._pages: dict[int, Page] = {}
         self._by_queue: defaultdict[int, set[int]] = defaultdict(set)
         self._last_id = 0
-        self._cache: OrderedDict[int, tuple[dict[int, Message], int]] = OrderedDict()
+        self._cache: OrderedDict[int, dict[int, Message]] = OrderedDict()
         self._cached_blocks = 0
         self.outdated: set[int] = set()
         """Pages whose slots have changed since they were written."""
@@ -51,7 +51,7 @@ class Pages:
             yield page
 
     def message(self, slot: Slot) -> Message:
-        return self._messages(self._pages[slot.page])[slot.sequence]
+        return (self._cache.get(slot.page) or self._read(self._pages[slot.page]))[slot.sequence]
 
     def abandon(self, queue_id: int) -> None:
         """The queue was emptied: its pages go with the next checkpoint."""
@@ -59,12 +59,16 @@ class Pages:
 
     def create(self, queue_id: int, slots: list[Slot]) -> list[Statement]:
         """Let memory go of the slots' messages, and return what writes them to a new page."""
-        page = Page(self._last_id + 1, queue_id, 0, tuple(slots))
-        messages = self._messages_row(page, {slot.sequence: slot.message for slot in slots})
+        messages, blocks = {}, 0
         for slot in slots:
-            slot.message = None
+            messages[slot.sequence], slot.message = slot.message, None
+            blocks += slot.blocks
+        page = Page(self._last_id + 1, queue_id, blocks, tuple(slots))
         self._register(page)
-        return [messages, self._row("page_slots", page.id, page)]
+        return [
+            self._row("page_messages", page.id, messages),
+            self._row("page_slots", page.id, page),
+        ]
 
     def update(self, page_id: int) -> int:
         """Bring a page up to date, and return the blocks that it held."""
@@ -77,16 +81,17 @@ class Pages:
         if page_id not in owned or not page.slots:
             for table in ("page_slots", "page_messages"):
                 execute(f"DELETE FROM {table} WHERE id = ?", (page_id,))
+            self._uncache(page)
             del self._pages[page_id]
             owned.discard(page_id)
-            self._uncache(page_id)
             return blocks
         # A straggler must not keep a whole page of deleted bodies on disk.
-        if sum(slot.blocks for slot in page.slots) * 4 < page.blocks:
+        if (kept_blocks := sum([slot.blocks for slot in page.slots])) * 4 < blocks:
             with suppress(Unreadable):  # a damaged page must not stop every checkpoint
-                messages = self._messages(page)
-                kept = {slot.sequence: messages[slot.sequence] for slot in page.slots}
-                execute(*self._messages_row(page, kept))
+                kept = {slot.sequence: self.message(slot) for slot in page.slots}
+                self._uncache(page)
+                page.blocks = kept_blocks
+                execute(*self._row("page_messages", page.id, kept))
         execute(*self._row("page_slots", page.id, page))
         return blocks
 
@@ -102,25 +107,18 @@ class Pages:
                 slot.sent_at = sent_at
             sent_at = slot.sent_at
 
-    def _messages_row(self, page: Page, messages: object) -> Statement:
-        page.blocks = sum([slot.blocks for slot in page.slots])
-        return self._row("page_messages", page.id, messages)
-
     def _row(self, table: str, page_id: int, value: object) -> Statement:
         data = self._database.cipher.seal(_encode(value))
         return f"REPLACE INTO {table} VALUES (?, ?)", (page_id, data)
 
-    def _messages(self, page: Page) -> dict[int, Message]:
-        if cached := self._cache.get(page.id):
-            return cached[0]
+    def _read(self, page: Page) -> dict[int, Message]:
         [(data,)] = self._database.rows("SELECT data FROM page_messages WHERE id = ?", page.id)
-        messages = _decode_messages(self._database.unseal(data))
-        while self._cached_blocks > _CACHED_BLOCKS:
-            self._uncache(next(iter(self._cache)))
-        self._cache[page.id] = messages, page.blocks
+        while self._cached_blocks > _CACHED_BLOCKS:  # first, so that its memory is used again
+            self._uncache(self._pages[next(iter(self._cache))])
+        messages = self._cache[page.id] = _decode_messages(self._database.unseal(data))
         self._cached_blocks += page.blocks
         return messages
 
-    def _uncache(self, page_id: int) -> None:
-        if cached := self._cache.pop(page_id, None):
-            self._cached_blocks -= cached[1]
+    def _uncache(self, page: Page) -> None:
+        if self._cache.pop(page.id, None):
+            self._cached_blocks -= page.blocks

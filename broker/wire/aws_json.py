@@ -9,7 +9,7 @@ import msgspec
 
 from fanq.broker.http.messages import Response
 from fanq.broker.wire.documents import read_document
-from fanq.broker.wire.limits import MAX_VALUES
+from fanq.broker.wire.limits import MAX_VALUES, MIB
 from fanq.broker.wire.operation import Operation, error_type, query_error_header
 from fanq.broker.wire.shapes import malformed_input
 from fanq.core.api import Action, Api
@@ -18,9 +18,12 @@ from fanq.queues.api import SQS
 
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _TOO_SHORT_TO_COUNT = 2 * MAX_VALUES
-_ALL_BUT_OPENERS = bytes(set(range(256)) - set(b",[{"))
+_MOST_ESCAPES = MIB + MAX_VALUES
+"""Of backslashes and quotes. The largest message needs one for each byte at most."""
+_MENDABLE_BYTES = 3 * MIB
+"""Broken JSON that is longer is refused unsearched. It holds a message of escaped emoji."""
 _LONE_SURROGATE = re.compile(
-    rb"\\ud(?:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\ud)[c-f]\w\w)", re.IGNORECASE
+    rb"\\u[dD](?i:[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\ud)[c-f]\w\w)"
 )
 _encode = msgspec.json.Encoder().encode
 
@@ -39,11 +42,15 @@ def operation(api: Api, action: Action) -> Operation:
             check_value_count(body)
         try:
             return decode(body)
-        except UNREADABLE:
-            # The slow reader takes what AWS takes besides, or finds AWS's words for the fault.
-            if api is SQS:
-                body = _without_lone_surrogates(body)
-            return read_document(api, action.request, parse(body))
+        except msgspec.ValidationError:
+            pass
+        except UNREADABLE as error:
+            if len(body) > _MENDABLE_BYTES:
+                raise _unreadable(error) from None
+        # The slow reader takes what AWS takes besides, or finds AWS's words for the fault.
+        if api is SQS and len(body) <= _MENDABLE_BYTES:
+            body = _without_lone_surrogates(body)
+        return read_document(api, action.request, _document(body))
 
     def write(result: Any, request_id: str) -> Response:
         return Response(200, kind, b"" if result is None else _encode(result), request_id)
@@ -76,21 +83,42 @@ def encode_error(fields: dict[str, str]) -> bytes:
 def parse(body: bytes) -> Any:
     """The document in a body. An empty body is an empty structure."""
     check_value_count(body)
+    return _document(body)
+
+
+def _document(body: bytes) -> Any:
     try:
         return msgspec.json.decode(body or b"{}")
-    except RecursionError:
-        raise malformed_input("The request is nested too deeply.") from None
     except UNREADABLE as error:
-        raise malformed_input(f"The request is not valid JSON in UTF-8: {error}") from None
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: Exception) -> ApiError:
+    if isinstance(error, RecursionError):
+        return malformed_input("The request is nested too deeply.")
+    return malformed_input(f"The request is not valid JSON in UTF-8: {error}")
 
 
 def check_value_count(body: bytes) -> None:
     """Refuses before decoding, which would build an object for every two bytes."""
-    if len(body.translate(None, _ALL_BUT_OPENERS)) <= MAX_VALUES:
+    if _count_openers(body) <= MAX_VALUES:
         return
+    bare = body.replace(b"\\\\", b"", _MOST_ESCAPES)
+    bare = bare.replace(b'\\"', b"", _MOST_ESCAPES - (len(body) - len(bare)) // 2)
+    if len(body) - len(bare) == 2 * _MOST_ESCAPES:
+        raise malformed_input("The request holds more escapes than the largest message needs.")
     # Commas and brackets count only outside strings. A value has a name and a text at most.
     most_quotes = 4 * MAX_VALUES
-    parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', most_quotes + 1)
-    openers = b"".join(parts[::2]).translate(None, _ALL_BUT_OPENERS)
-    if len(parts) > most_quotes + 1 or len(openers) > MAX_VALUES:
+    parts = bare.split(b'"', most_quotes + 1)
+    if len(parts) > most_quotes + 1 or _count_openers(b"".join(parts[::2])) > MAX_VALUES:
         raise malformed_input(f"The request holds more than {MAX_VALUES} values.")
+
+
+def _count_openers(text: bytes) -> int:
+    """Exact up to the limit. Unlike `count`, `replace` skips ahead, and can be told to stop."""
+    rest = text
+    for opener in b",", b"[", b"{":
+        rest = rest.replace(opener, b"", MAX_VALUES + 1)
+        if len(text) - len(rest) > MAX_VALUES:
+            break
+    return len(text) - len(rest)

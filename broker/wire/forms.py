@@ -2,7 +2,7 @@
 
 from binascii import a2b_qp
 
-from fanq.broker.wire.limits import MAX_VALUES, MIB
+from fanq.broker.wire.limits import MAX_FORM_BYTES, MAX_VALUES, MIB
 from fanq.core.errors import ApiError
 
 # Percent-encoding is quoted-printable with another escape character, and that has a C decoder.
@@ -16,17 +16,20 @@ def parse_form(form: bytes) -> dict[str, str]:
 
 
 def form_pairs(form: bytes) -> "zip[tuple[str, str]]":
+    if len(form) > MAX_FORM_BYTES:
+        message = f"The request's form must not exceed {MAX_FORM_BYTES} bytes."
+        raise ApiError("RequestEntityTooLarge", message, 413)
     delimiters = form.translate(None, _ALL_BUT_DELIMITERS)
     count = delimiters.count(b"&") + 1
     if count > MAX_VALUES:
         raise malformed_form(f"The request holds more than {MAX_VALUES} parameters.")
-    # What an SDK sends is decoded at one stroke, with NUL between the names and values.
-    regular = delimiters == b"=&" * (count - 1) + b"=" and b"%00" not in form
-    if regular:
-        parts = _unescape(form).split("\0")
-    elif len(delimiters) > MIB + 2 * MAX_VALUES:  # more than the largest message could hold
-        raise malformed_form("The request holds too many characters that should be escaped.")
-    else:
+    parts = []
+    if delimiters == b"=&" * (count - 1) + b"=":
+        # What an SDK sends is decoded at one stroke, with NUL between the names and values.
+        parts = _unescape(form).split("\0", 2 * count)
+    if len(parts) != 2 * count:  # made by hand, or with a NUL of its own
+        if len(delimiters) > MIB + 2 * MAX_VALUES:  # more than the largest message could hold
+            raise malformed_form("The request holds too many characters that should be escaped.")
         pairs = (pair.partition(b"=")[::2] for pair in form.split(b"&") if pair)
         parts = [_unescape(_escape_delimiters(part)) for pair in pairs for part in pair]
     return zip(parts[::2], parts[1::2], strict=True)

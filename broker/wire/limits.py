@@ -5,6 +5,8 @@ MIB = 1024 * KIB
 
 MAX_BODY_BYTES = 8 * MIB
 """A 1 MiB message grows sixfold if a JSON encoder escapes every character."""
+MAX_FORM_BYTES = 4 * MIB + 256 * KIB
+"""In a form it grows fourfold at most: a binary attribute, in base64 that is all escaped."""
 MAX_LINE_BYTES = 16 * KIB
 """The request line, or one header."""
 MAX_HEADERS = 100

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TypeAlias
@@ -19,6 +19,7 @@ Tree: TypeAlias = "str | dict[str, Tree]"
 Reader: TypeAlias = Callable[[Tree], Any]
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+_USUAL_NUMBERS = [str(number) for number in range(1, 11)]
 
 
 def nest(parameters: dict[str, str]) -> Tree:
@@ -116,22 +117,21 @@ def _map_reader(form: Form, read_value: Reader) -> Reader:
     return read
 
 
-def _numbered(tree: Tree, level: str | None) -> list[tuple[str, Tree]]:
+def _numbered(tree: Tree, level: str | None) -> Iterable[tuple[str, Tree]]:
     """The items in order. A number gives only the order, so a huge one costs nothing."""
     if type(tree) is dict and level:
         tree = tree.get(level, tree)
     if type(tree) is not dict:
         # Requests made by hand leave the number off a lone item. SDKs write an empty list so.
         return [("1", tree)] if tree else []
+    if list(tree) == _USUAL_NUMBERS[: len(tree)]:
+        return tree.items()
     for number in tree:
         if not (number.isdecimal() and len(number) < 10):
             if len(number) < 100 and number.isalpha():
                 return [("1", tree)]
             raise WrongType(number, "list index")
-    items = list(tree.items())
-    if len(items) > 1:
-        items.sort(key=lambda item: int(item[0]))
-    return items
+    return sorted(tree.items(), key=lambda item: int(item[0]))
 
 
 def _no_parts(tree: Tree, expected: str) -> dict[str, Tree]:

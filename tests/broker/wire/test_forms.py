@@ -1,3 +1,4 @@
+from base64 import b64encode
 from urllib.parse import parse_qsl, urlencode
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fanq.broker.wire.forms import parse_form
+from fanq.broker.wire.limits import MAX_FORM_BYTES, MIB
 from fanq.core.errors import ApiError
 
 PIECES = [b"&", b"=", b"%", b"+", b"\r", b"\n", b"\0", b" ", b"_", b"a", b"0", b"3D", b"\xc3\xa9"]
@@ -31,3 +33,12 @@ def test_any_bytes_are_read_as_the_standard_library_does_or_refused_with_cause(f
         assert refusal.value.status == 400
     else:
         assert parse_form(form) == expected
+
+
+def test_a_form_may_hold_the_largest_binary_attribute_and_little_more():
+    value = b64encode(b"\xff" * MIB).decode()
+    form = urlencode({"Value": value}).encode()
+    assert parse_form(form) == {"Value": value}
+    with pytest.raises(ApiError) as refusal:
+        parse_form(form.ljust(MAX_FORM_BYTES + 1, b"x"))
+    assert refusal.value.status == 413

@@ -18,6 +18,8 @@ STEP_BYTES = TURN_BYTES // 2
 """Where a job stops adding to one step of the store, which copies each byte several times."""
 MESSAGE_BYTES = 512
 """What a step costs for each message, besides its size."""
+_READ_BYTES = 4096
+"""What a read of the store costs even if it finds nothing."""
 _RESTING_TURNS = 7
 """Between two allowances. A call needs about as many to be read, run, synced and answered, and
 they pass in microseconds if there is none."""
@@ -77,7 +79,7 @@ class Portions:
     async def next(self, most: int) -> int:
         """Wait for a turn, and return how many messages to read in it."""
         count = min(most, self._fitting)
-        await self._turns.take(count * self._mean_size, count, starting=True)
+        await self._turns.take(_READ_BYTES + count * self._mean_size, count, starting=True)
         return count
 
     def saw(self, sizes: list[int]) -> int:

@@ -1,6 +1,6 @@
 """Turns a store into the parts of a backup, and back. No one else may use the store meanwhile."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import TypeVar
 
 from fanq.core.errors import SetupError
@@ -12,7 +12,9 @@ from fanq.storage.backup.stream import Definitions, End, Entries, Marks, Part, R
 T = TypeVar("T")
 
 _PAGE = 200
-"""Items in a part. One part is in memory at a time, and a message may be 1 MiB."""
+"""Items that are read at once, and are in memory together."""
+_PART_BYTES = 16 * 2**20
+"""A page of large items is split, or it could be longer than a frame may be."""
 
 
 async def is_empty(store: Store) -> bool:
@@ -44,7 +46,8 @@ async def export_parts(store: Store) -> AsyncIterator[Part]:
     for queue in store.catalog.all(Queue).values():
         after = 0
         while entries := await store.peek(queue, after, _PAGE):
-            yield Entries(queue.arn, entries)
+            for run in _runs(entries, lambda entry: entry.message.size):
+                yield Entries(queue.arn, run)
             after = entries[-1].sequence
     for row in rows:
         for marks in _pages(await store.marks(row.id)):
@@ -52,7 +55,8 @@ async def export_parts(store: Store) -> AsyncIterator[Part]:
     for shelf in await store.records.shelves():
         start = ""
         while records := await store.records.scan(shelf, start, limit=_PAGE):
-            yield Records(records)
+            for some in _runs(records, lambda record: len(record.value)):
+                yield Records(some)
             start = records[-1].key + "\x01"  # the next possible key, since none holds a NUL
     yield End(await store.next_sequence())
 
@@ -82,3 +86,12 @@ async def import_parts(store: Store, parts: Iterable[Part]) -> None:
 
 def _pages(items: list[T]) -> Iterator[list[T]]:
     return (items[start : start + _PAGE] for start in range(0, len(items), _PAGE))
+
+
+def _runs(items: list[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    start = filled = 0
+    for end, item in enumerate(items, 1):
+        filled += size(item)
+        if filled >= _PART_BYTES or end == len(items):
+            yield items[start:end]
+            start, filled = end, 0

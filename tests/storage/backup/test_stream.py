@@ -4,7 +4,9 @@ import pytest
 
 from fanq.core.errors import SetupError
 from fanq.core.records import Record
+from fanq.storage.backup import stream, transfer
 from fanq.storage.backup.stream import End, Records, Writer, read_parts
+from tests.storage.support import Rig
 
 KEY = bytes(32)
 PARTS = [Records([Record("shelf", key, b"a secret")]) for key in "ab"] + [End(7)]
@@ -62,3 +64,25 @@ def test_a_refusal_says_what_is_wrong():
     ):
         with pytest.raises(SetupError, match=reason):
             read(spoilt, key)
+
+
+async def test_a_page_of_large_items_is_split_into_frames_that_can_be_read(tmp_path, monkeypatch):
+    """At a small scale: 200 envelopes full of escapes would pass the real limit of a frame."""
+    monkeypatch.setattr(stream, "_LONGEST_FRAME", 10_000)
+    monkeypatch.setattr(transfer, "_PART_BYTES", 2000)
+    origin, copy = [await Rig("memory", tmp_path).open() for _ in range(2)]
+    queue, large = await origin.queue(), [f"{n:04}" * 250 for n in range(25)]
+    await origin.send(queue, *large)
+    records = [Record("shelf", text[:4], text.encode()) for text in large]
+    await origin.store.records.put(records)
+
+    file = BytesIO()
+    writer = Writer(file, KEY)
+    async for part in transfer.export_parts(origin.store):
+        writer.write(part)
+    await transfer.import_parts(copy.store, read(file.getvalue()))
+
+    assert await copy.contents(queue) == large
+    assert await copy.store.records.scan("shelf", limit=100) == records
+    await origin.close()
+    await copy.close()

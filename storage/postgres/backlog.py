@@ -54,7 +54,8 @@ class Backlog(ABC):
         self.options = tools.options
         self.message_weight = MESSAGE_WEIGHT
         """Of those last leased. By it, fewer large messages share a step than small ones."""
-        self._allowance = 0
+        self.allowance = 0
+        """How many more this node may put in flight before it counts them again."""
         self._recount_at = 0.0
 
     async def lease(self, connection: Connection, asks: list[Ask]) -> list[list[Entry] | Exception]:
@@ -67,7 +68,7 @@ class Backlog(ABC):
                 room -= sizes[-1]
         leases = await self.take(connection, sizes, asks[-1]) if sizes else []
         if taken := [entry.message for lease in leases for entry in lease]:
-            self._allowance -= len(taken)
+            self.allowance -= len(taken)
             self.message_weight = weight(taken) // len(taken)
         filled = sum(0 < size == len(lease) for size, lease in zip(sizes, leases, strict=True))
         until = next((lease[0].visible_at for lease in leases if lease), None)
@@ -128,14 +129,14 @@ class Backlog(ABC):
 
     async def _room(self, connection: Connection, wanted: int) -> int:
         """How many more may go in flight. It is exact near the limit, and cheap far from it."""
-        if wanted < self._allowance and time.monotonic() < self._recount_at:
-            return self._allowance
+        if wanted < self.allowance and time.monotonic() < self._recount_at:
+            return self.allowance
         now = self.clock.now()
         in_flight: int = await connection.fetchval(
             sql.messages.in_flight, self.queue.id, now, cutoff(self.queue, now)
         )
         room = self.options.max_in_flight - in_flight
-        self._allowance = room // NODES_ASSUMED
+        self.allowance = room // NODES_ASSUMED
         self._recount_at = time.monotonic() + RECOUNT_SECONDS
         return room
 

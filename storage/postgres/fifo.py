@@ -22,7 +22,7 @@ class FifoBacklog(Backlog):
         queue = self.queue
         target, receive_limit = ask.dead_letters or (queue, NO_RECEIVE_LIMIT)
         letters: list[Entry] = []
-        leased: dict[int, Entry] = {}
+        leased: dict[int, Row] = {}
         async with transaction(connection, queue.id, target.id):
             now = self.clock.now()
             for _ in range(ROUNDS_PER_LEASE):
@@ -37,7 +37,8 @@ class FifoBacklog(Backlog):
                 )
                 await regroup(connection, queue, (row["name"] for row in spent))
         self.announce_dead_letters(target, letters)
-        return [[leased[row["sequence"]] for row in pick if leased] for pick in picks]
+        entry = self.messages.entry  # decrypted only now, with the lock free
+        return [[entry(leased[row["sequence"]]) for row in pick if leased] for pick in picks]
 
     async def extend(
         self, connection: Connection, calls: list[Sequence[Change]]
@@ -86,6 +87,7 @@ class FifoBacklog(Backlog):
             outcomes = [[remove_one(*receipt) for receipt in receipts] for receipts in calls]
             await connection.execute(sql.messages.delete, self.queue.id, list(removed))
             wake_at = await regroup(connection, self.queue, removed.values())
+        self.allowance += len(removed)  # each was in flight
         self.wakeups.make_room(self.queue)
         self.wakeups.announce(self.queue, wake_at)
         return outcomes
@@ -140,13 +142,13 @@ class FifoBacklog(Backlog):
 
     async def _hide(
         self, connection: Connection, picked: list[Row], now: Millis, until: Millis
-    ) -> dict[int, Entry]:
+    ) -> dict[int, Row]:
         if not picked:
             return {}
         sequences = [row["sequence"] for row in picked]
-        rows = await connection.fetch(sql.fifo.lease, self.queue.id, sequences, now, until)
-        await regroup(connection, self.queue, (row["name"] for row in picked))
-        return {row["sequence"]: self.messages.entry(row) for row in rows}
+        names = list(dict.fromkeys(row["name"] for row in picked))
+        rows = await connection.fetch(sql.fifo.lease, self.queue.id, sequences, now, until, names)
+        return {row["sequence"]: row for row in rows}
 
     async def _leases(
         self, connection: Connection, receipts: list[Receipt]

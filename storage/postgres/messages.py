@@ -148,13 +148,17 @@ async def index_arrivals(
     connection: Connection, queue: Queue, entries: Sequence[Entry]
 ) -> Millis | None:
     """Finish adding entries that were inserted, and return when the first may be leased."""
-    if queue.fifo:
-        return await regroup(connection, queue, (fifo_group(entry.message) for entry in entries))
-    return min((entry.visible_at for entry in entries), default=None)
+    if not (queue.fifo and entries):
+        return min((entry.visible_at for entry in entries), default=None)
+    names = list(dict.fromkeys(fifo_group(entry.message) for entry in entries))
+    visible_at: Millis | None = await connection.fetchval(
+        sql.fifo.admit, queue.id, names, min(entry.sequence for entry in entries)
+    )
+    return visible_at
 
 
 async def regroup(connection: Connection, queue: Queue, groups: Iterable[str]) -> Millis | None:
-    """Every change to a FIFO queue ends here. Returns when a changed group may be served."""
+    """Follows any change to the heads of FIFO groups. Returns when one of them may be served."""
     names = list(dict.fromkeys(groups))
     if not names:
         return None

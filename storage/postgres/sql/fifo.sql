@@ -33,6 +33,24 @@ WITH queue AS (
 )
 SELECT min(visible_at) FROM written
 
+-- name: admit
+-- Gives a row to those of groups $2 that had no messages until some came, from sequence $3 on. The
+-- others keep their heads. Returns when the first new group may be served.
+WITH queue AS (
+    SELECT bin_of($1) AS id
+), written AS (
+    INSERT INTO fifo_groups
+    SELECT (TABLE queue), sequence, visible_at, nextval('turns'), visible_at = 0, arrived.name
+    FROM unnest($2::text[]) AS arrived(name), LATERAL (
+        SELECT sequence, visible_at FROM messages
+        WHERE bin = (TABLE queue) AND fifo_group = arrived.name AND sequence >= $3
+        ORDER BY sequence LIMIT 1
+    ) AS first
+    WHERE (SELECT 1 FROM fifo_groups WHERE bin = (TABLE queue) AND name = arrived.name) IS NULL
+    RETURNING visible_at
+)
+SELECT min(visible_at) FROM written
+
 -- name: catch_up
 -- Puts groups whose time has come at the back of the line, and tells whether any message has
 -- expired. $2 now, $3 cutoff.
@@ -64,7 +82,12 @@ FROM (
 LIMIT $4
 
 -- name: lease
--- $2 sequences, $3 now, $4 until.
+-- Hides sequences $2 from now, $3, until $4, and so blocks their groups, $5.
+WITH blocked AS (
+    INSERT INTO fifo_groups
+    SELECT (SELECT bin_of($1)), 0, $4, nextval('turns'), false, name FROM unnest($5::text[]) AS name
+    ON CONFLICT (bin, name) DO UPDATE SET visible_at = $4, turn = excluded.turn, ready = false
+)
 UPDATE messages
 SET visible_at = $4, receive_count = receive_count + 1,
     first_received_at = CASE first_received_at WHEN 0 THEN $3 ELSE first_received_at END

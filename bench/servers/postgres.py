@@ -26,4 +26,7 @@ def node(folder: Path, port: int, server: PostgresServer) -> Launch:
 @server_kind("postgres", install=programs)
 def postgres(folder: Path, port: int) -> Iterator[Launch]:
     with database() as server:
+        # So that the size of the store is read as an embedded one's is. The log is left out.
+        [oid] = server.sql("SELECT oid FROM pg_database WHERE datname = current_database()")
+        (folder / "data").symlink_to(server.data / "base" / oid)
         yield node(folder, port, server)

@@ -8,7 +8,7 @@ import click
 
 from bench.scenes import BATCH, FIFO, SINGLE, queue_route, topic_route
 from bench.traffic import Traffic
-from bench.trial import RATE, Figures, Trial
+from bench.trial import CPU_RATE, RATE, Figures, Trial
 from bench.workloads import EVERY_STORE, Target, workload
 
 SAMPLES = 20
@@ -23,7 +23,7 @@ SAMPLES = 20
 async def soak(trial: Trial) -> Figures:
     """Twenty minutes of single, batch, large, FIFO and fan-out traffic at once."""
     shapes = [SINGLE, BATCH, replace(SINGLE, size=65_536, attributes=3), FIFO]
-    rates, resident, stored = [], [], []
+    rates, cpu_rates, resident, stored = [], [], [], []
     async with trial.server() as server:
         mix = [Traffic(server, [await topic_route(server)], BATCH, connections=6)]
         for number, shape in enumerate(shapes):
@@ -34,17 +34,19 @@ async def soak(trial: Trial) -> Figures:
             before = sum(traffic.received for traffic in mix)
             with trial.measure(server) as usage:
                 await asyncio.gather(*(traffic.churn(interval) for traffic in mix))
-            rates.append((sum(traffic.received for traffic in mix) - before) / usage.seconds)
+            measured = usage.rates(sum(traffic.received for traffic in mix) - before)
+            rates.append(measured[RATE])
+            cpu_rates.append(measured[CPU_RATE])
             resident.append(server.resident_mb())
             stored.append(server.stored_mb())
             click.echo(
-                f"  {sample * interval:6.0f} s {rates[-1]:8,.0f} msg/s"
+                f"  {sample * interval:6.0f} s {rates[-1]:8,.0f} {RATE} {cpu_rates[-1]:8,.0f} {CPU_RATE}"
                 f" {resident[-1]:6.0f} MB resident {stored[-1]:6.0f} MB stored",
                 err=True,
             )
         for traffic in mix:
             await traffic.drain()
-    figures = {RATE: fmean(rates), "rate kept": drift(rates)}
+    figures = {RATE: fmean(rates), "rate kept": drift(rates), "the same by cpu": drift(cpu_rates)}
     figures |= {"resident MB": resident[-1], "memory growth": drift(resident)}
     if stored[-1]:
         figures |= {"stored MB": stored[-1], "file growth": drift(stored)}

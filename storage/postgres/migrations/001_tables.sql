@@ -173,6 +173,7 @@ BEGIN
         EXECUTE format(
             'ALTER TABLE %I SET (autovacuum_vacuum_threshold = 5000,'
             ' autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0,'
-            ' vacuum_index_cleanup = on, vacuum_truncate = false)', busy);
+            ' vacuum_index_cleanup = on, vacuum_truncate = false,'
+            ' toast.vacuum_index_cleanup = on, toast.vacuum_truncate = false)', busy);
     END LOOP;
 END $$;

@@ -1,7 +1,7 @@
 """The connection pool, and the lanes in which concurrent calls come to share a statement.
 
 A lane runs one step at a time. Calls that arrive meanwhile wait, and the next step serves them
-all, so an idle node sets no timer and a busy one pays for a round trip and a commit only once.
+all, so a lone call starts almost at once and many pay for a round trip and a commit only once.
 """
 
 import asyncio

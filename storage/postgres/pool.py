@@ -1,7 +1,7 @@
 """A pool of connections to the primary.
 
-asyncpg's own pool starts a task and two timers for each connection that it takes back, which
-costs a busy node about as much as the statement did.
+asyncpg's own pool starts a task and two timers for each connection that it takes back, and a
+busy node gives back thousands a second.
 """
 
 import asyncio

@@ -84,7 +84,7 @@ CREATE INDEX messages_delayed ON messages (bin, visible_at, sequence)
 CREATE INDEX messages_leased ON messages (bin, visible_at, sequence)
     WHERE visible_at > 0 AND receive_count > 0;
 -- A lease changes the last column. Were the key unchanged, PostgreSQL would search each full page
--- for old versions to drop, at a sixth of its time, though these rows are about to be deleted.
+-- for old versions to drop, which is slow, though these rows are about to be deleted.
 CREATE INDEX messages_by_age ON messages (bin, sent_at, receive_count) WHERE sent_at >= 0;
 CREATE INDEX messages_by_fifo_group ON messages (bin, fifo_group, sequence)
     WHERE fifo_group IS NOT NULL;

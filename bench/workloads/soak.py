@@ -40,7 +40,8 @@ async def soak(trial: Trial) -> Figures:
             resident.append(server.resident_mb())
             stored.append(server.stored_mb())
             click.echo(
-                f"  {sample * interval:6.0f} s {rates[-1]:8,.0f} {RATE} {cpu_rates[-1]:8,.0f} {CPU_RATE}"
+                f"  {sample * interval:6.0f} s {rates[-1]:8,.0f} {RATE}"
+                f" {cpu_rates[-1]:8,.0f} {CPU_RATE}"
                 f" {resident[-1]:6.0f} MB resident {stored[-1]:6.0f} MB stored",
                 err=True,
             )

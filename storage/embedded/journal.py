@@ -121,7 +121,7 @@ class Journal:
             queue_id, joining = self._joining_deep.popitem()
             slots = [slot for slot in joining if slot.state != GONE]
             blocks = sum([slot.blocks for slot in slots])
-            if blocks >= PAGE_BLOCKS // 4:
+            if blocks * 4 >= PAGE_BLOCKS:
                 self.written_bytes += blocks * BLOCK_BYTES  # only a checkpoint frees old pages
                 size = -(-len(slots) // (blocks // PAGE_BLOCKS or 1))
                 for start in range(0, len(slots), size):

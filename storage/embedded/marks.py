@@ -1,6 +1,6 @@
 """The marks that are alive.
 
-Five minutes of full FIFO load leave millions. As objects in a dict they would take four times the
+Five minutes of full FIFO load leave millions. As objects in a dict they would take three times the
 memory, and stall the loop at each resize. So they are packed in rows, in order of making, and
 found through buckets of eight-byte entries: three bytes of the key's hash, then the row's number.
 """

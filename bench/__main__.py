@@ -11,7 +11,6 @@ from pathlib import Path
 import click
 import uvloop
 
-from bench.connection import BenchError
 from bench.report import Results, number, report
 from bench.servers import KINDS, Kind
 from bench.trial import Trial
@@ -75,7 +74,7 @@ def main(
         gc.collect()
         try:
             figures = uvloop.run(load.measure(Trial(kind, seconds, scale, scratch, profile)))
-        except (BenchError, OSError) as error:
+        except Exception as error:  # the other figures of a long run are still wanted
             failures.append(f"{load.name} on {kind.name} FAILED: {type(error).__name__}: {error}")
             fanq_failed |= not kind.peer
             click.echo(failures[-1], err=True)

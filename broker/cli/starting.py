@@ -11,7 +11,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
 
 from fanq.broker.config import Config
-from fanq.broker.event_loop import new_event_loop
 from fanq.core.discovery import import_children
 
 if TYPE_CHECKING:
@@ -24,6 +23,8 @@ def run_broker(load_config: Callable[[], Config], main: Callable[["Server"], Awa
     """Start a broker, run `main` beside it, and stop it."""
     _import_server()
     _raise_open_file_limit()
+    import uvloop
+
     from fanq.broker import logs
     from fanq.broker.server import Server
 
@@ -37,7 +38,7 @@ def run_broker(load_config: Callable[[], Config], main: Callable[["Server"], Awa
         finally:
             await server.stop()
 
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         return runner.run(start_and_run())
 
 

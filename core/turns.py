@@ -18,6 +18,8 @@ STEP_BYTES = TURN_BYTES // 2
 """Where a job stops adding to one step of the store, which copies each byte several times."""
 MESSAGE_BYTES = 512
 """What a step costs for each message, besides its size."""
+WRITE_BYTES = 64 * 1024
+"""What a change costs that shares its sync with no other."""
 _READ_BYTES = 4096
 """What a read of the store costs even if it finds nothing."""
 _RESTING_TURNS = 7

@@ -18,18 +18,19 @@ BODY = "x" * 200_000
 
 
 @contextmanager
-def arriving_in_portions(broker, queue_arn):
-    """Checks the messages that enter a queue within the block and the jobs that it starts."""
+def arriving_in_portions(broker, *queue_arns):
+    """Checks the messages that enter the queues within the block and the jobs that it starts."""
     sizes, watching = Counter(), ExitStack()
 
     async def watch():
         turn = watching.enter_context(counting_turns())
-        queue = broker.node.catalog.get(Queue, queue_arn)
 
         def arrived(message):
             sizes[turn()] += message.size
 
-        watching.enter_context(listening(broker.node.store.taps, queue.id, arrived))
+        for arn in queue_arns:
+            queue = broker.node.catalog.get(Queue, arn)
+            watching.enter_context(listening(broker.node.store.taps, queue.id, arrived))
 
     async def stop():
         watching.close()
@@ -61,6 +62,15 @@ def test_a_template_that_makes_large_messages_of_small_ones_is_paced_too(broker)
     scene.send(source, *[BODY[:500]] * COUNT)
     with arriving_in_portions(broker, target.arn):
         scene.pipe(source, target, template="<$.body>" * 400)
+
+
+def test_a_pipe_into_a_topic_allows_for_the_copies_that_each_message_makes(broker):
+    scene, wiring = Scene(broker), Wiring(broker)
+    source, topic = scene.queue("source"), wiring.topic()
+    queues = [wiring.subscriber(topic, f"q{number}") for number in range(10)]
+    scene.send(source, *[BODY[:20_000]] * COUNT)
+    with arriving_in_portions(broker, *[queue.arn for queue in queues]):
+        scene.pipe(source, topic, template="<$.body>")
 
 
 def test_a_move_task_moves_large_messages_a_few_at_a_time(broker):

@@ -131,10 +131,7 @@ async def _exchange(worker: Process, frames: bytes, seconds: float) -> bytes:
 async def _end(worker: Process) -> None:
     assert worker.stdin and worker.stdout
     with suppress(ProcessLookupError, PermissionError):
-        if sys.platform == "win32":
-            worker.kill()
-        else:
-            os.killpg(worker.pid, signal.SIGKILL)  # with whatever the handler started
+        os.killpg(worker.pid, signal.SIGKILL)  # with whatever the handler started
     worker.stdin.close()
     # The wait ends only once the pipe is drained, and a stray child may hold that open.
     with suppress(TimeoutError):

@@ -8,6 +8,7 @@ from fanq.broker.services.consumers.events import Event
 from fanq.broker.services.pipes.ends import End, derived_id
 from fanq.core.call import Call
 from fanq.core.errors import ApiError
+from fanq.core.turns import MESSAGE_BYTES, STEP_BYTES, runs
 from fanq.topics.publication import Draft
 from fanq.topics.service import Sns
 
@@ -35,11 +36,14 @@ class TopicEnd(End):
             except DeliveryError as error:
                 batch.fail(event.origin, str(error))
         accepted = [pair for pair in accepted if not batch.will_retry(pair[0])]
-        if not accepted:
-            return
+        selector = await sns.routes.selector(topic.arn)
+        costs = [
+            (each.size + MESSAGE_BYTES) * (1 + len(selector.select(each)[0]))
+            for _, each in accepted
+        ]
         # Without an enrichment, a message leaves its queue in the step that publishes it.
         batch.removed = events is batch.events
-        sources = [
-            (batch.queue, entry.sequence) for entry, _ in accepted if batch.removed and entry
-        ]
-        await sns.publish_all(batch.call, topic, [each for _, each in accepted], sources)
+        for run, cost in runs(accepted, costs, STEP_BYTES):
+            await sns.turns.take(cost)
+            sources = [(batch.queue, entry.sequence) for entry, _ in run if batch.removed and entry]
+            await sns.publish_all(batch.call, topic, [each for _, each in run], sources)

@@ -6,6 +6,7 @@ from fanq.broker.node import Node
 from fanq.broker.pump import Pump
 from fanq.core.call import Call
 from fanq.core.clock import HOUR, SECOND
+from fanq.core.turns import WRITE_BYTES
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
 from fanq.topics import archive, replay
@@ -36,6 +37,7 @@ def start(node: Node, sns: Sns) -> None:
 async def _trim(node: Node, topic: Topic) -> None:
     """Wakes hourly. A replay itself passes over what has expired since."""
     while topic.archive:
+        await node.jobs.turns.take(WRITE_BYTES, starting=True)
         now = node.clock.now()
         first = archive.key_at(topic.archive.begins_at(now))
         await node.store.records.delete(topic.archive.shelf, "", first)

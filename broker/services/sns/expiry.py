@@ -4,6 +4,7 @@ from functools import partial
 
 from fanq.broker.node import Node
 from fanq.core.clock import SECOND, Millis
+from fanq.core.turns import WRITE_BYTES
 from fanq.topics import limits
 from fanq.topics.service import Sns
 from fanq.topics.subscription import Subscription, delete
@@ -18,6 +19,7 @@ def start(node: Node, sns: Sns) -> None:
 async def _lapse(node: Node, sns: Sns, subscription: Subscription) -> None:
     """Delete a subscription that nobody confirms or restores."""
     await node.jobs.sleep_until(subscription.token_issued_at + limits.UNCONFIRMED_LIFE)
+    await sns.turns.take(WRITE_BYTES, starting=True)
     async with sns.backlogs.logging_losses([subscription]), node.store.edit_catalog() as edit:
         if node.catalog.get(Subscription, subscription.arn) == subscription:
             delete(node.catalog, edit, subscription)

@@ -22,7 +22,7 @@ WRITE_BYTES = 64 * 1024
 """What a change costs that shares its sync with no other."""
 _READ_BYTES = 4096
 """What a read of the store costs even if it finds nothing."""
-_RESTING_TURNS = 7
+RESTING_TURNS = 7
 """Between two allowances. A call needs about as many to be read, run, synced and answered, and
 they pass in microseconds if there is none."""
 
@@ -47,7 +47,7 @@ class Turns:
             await admitted
         elif cost:
             if self._left == TURN_BYTES:
-                self._renew_after(_RESTING_TURNS)
+                self._renew_after(RESTING_TURNS)
             self._left -= cost
 
     def _renew_after(self, turns: int) -> None:
@@ -64,7 +64,7 @@ class Turns:
                 admitted.set_result(None)
                 self._left -= cost
         if self._left < TURN_BYTES:
-            self._renew_after(_RESTING_TURNS)
+            self._renew_after(RESTING_TURNS)
 
 
 class Portions:

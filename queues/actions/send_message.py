@@ -1,5 +1,6 @@
 """SendMessage and SendMessageBatch."""
 
+import asyncio
 from typing import Annotated, TypeAlias
 
 from msgspec import field
@@ -28,6 +29,9 @@ from fanq.queues.store import Mark
 
 UserAttributes: TypeAlias = Annotated[dict[str, SentValue], flattened("MessageAttribute")]
 SystemAttributes: TypeAlias = Annotated[dict[str, SentValue], flattened("MessageSystemAttribute")]
+
+_HASHED_ON_THE_LOOP = 128 * 1024
+"""MD5 is half the cost of a longer body, and another core can work it out."""
 
 
 class Sendable(Shape):
@@ -73,7 +77,11 @@ class SendMessageBatchResult(Shape):
 async def send_message(sqs: Sqs, call: Call, request: SendMessageRequest) -> SendMessageResult:
     url, action = request.queue_url, "SendMessage"
     queue = sqs.directory.known(call, url, action) or await sqs.directory.find(call, url, action)
-    message = _message(queue, call, request, sqs.clock.now())
+    body_md5 = None
+    if len(request.message_body) > _HASHED_ON_THE_LOOP:
+        data = request.message_body.encode()
+        body_md5 = await asyncio.get_running_loop().run_in_executor(None, md5_hex, data)
+    message = _message(queue, call, request, sqs.clock.now(), body_md5)
     if message.size > queue.maximum_message_size:
         raise sending.too_large(queue)
     marks = await sqs.send(call, queue, (message,))
@@ -128,7 +136,9 @@ async def send_message_batch(
     return result
 
 
-def _message(queue: Queue, call: Call, request: Sendable, now: Millis) -> Message:
+def _message(
+    queue: Queue, call: Call, request: Sendable, now: Millis, body_md5: str | None = None
+) -> Message:
     body = request.message_body
     data = body.encode()
     sending.check_body(body, data)
@@ -151,7 +161,7 @@ def _message(queue: Queue, call: Call, request: Sendable, now: Millis) -> Messag
     return Message(
         new_uuid(),
         body,
-        md5_hex(data),
+        body_md5 or md5_hex(data),
         size,
         call.caller.user_id,
         now,

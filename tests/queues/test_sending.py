@@ -38,7 +38,8 @@ def test_empty_bodies_and_forbidden_characters_are_refused(queue):
 
 @pytest.mark.every_store
 def test_size_counts_the_bytes_of_the_body_and_the_attributes(queue):
-    queue.send("é" * (MIB // 2))
+    sent = queue.send("é" * (MIB // 2))
+    assert sent["MD5OfMessageBody"] == hashlib.md5("é".encode() * (MIB // 2)).hexdigest()
     assert bodies(queue.receive()) == ["é" * (MIB // 2)]
     reason = "One or more parameters are invalid. Reason: Message must be shorter than {} bytes."
     with refused(INVALID, reason.format(MIB)):

@@ -130,6 +130,7 @@ class Pump:
         return queue, batch
 
     async def _gather(self, closes_at: Millis | None) -> tuple[Queue, list[Entry]]:
+        """Lease until the batch is full or its window ends. If none comes, end at `closes_at`."""
         batch: list[Entry] = []
         sequences: set[int] = set()
         size = 0

@@ -90,11 +90,10 @@ class Backlogs:
         with _unless_deleted():
             queue = self._undelivered(subscription)
             async for page in self._pages(queue):
-                expired = [e for e in page if e.message.sent_at + limits.UNDELIVERED_LIFE <= now]
-                if expired:
+                if expired := [entry for entry in page if _kept_until(entry) <= now]:
                     await self._evict(queue, expired, _OLD)
-                if len(expired) < len(page):
-                    return page[len(expired)].message.sent_at + limits.UNDELIVERED_LIFE
+                if later := [end for end in map(_kept_until, page) if end > now]:
+                    return min(later)
         return now + limits.UNDELIVERED_LIFE
 
     async def redeliver(self, subscription: Subscription, message_id: str | None = None) -> int:
@@ -200,6 +199,10 @@ class Backlogs:
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if old and not new:
             self._growth.pop(old.id, None)
+
+
+def _kept_until(entry: Entry) -> Millis:
+    return entry.message.sent_at + limits.UNDELIVERED_LIFE
 
 
 @contextmanager

@@ -49,10 +49,12 @@ class Consumer(ABC):
 
     @property
     def batch_size(self) -> int:
+        """As the definition has it, or by default."""
         return self.definition.batch_size or limits.BATCH_ENTRIES
 
     @property
     def batch_size_in_use(self) -> int:
+        """How many messages are gathered for one hand-over."""
         return self.batch_size
 
     @property

@@ -9,6 +9,7 @@ import structlog
 
 from fanq.core.clock import Clock
 from fanq.core.errors import StoreUnavailable
+from fanq.core.turns import RESTING_TURNS
 from fanq.storage.embedded.commit import GroupCommit
 from fanq.storage.embedded.database import Database
 from fanq.storage.embedded.journal import Journal
@@ -95,7 +96,14 @@ class Disk:
             self._fail(error)
             return
         self._bytes_at_last_step = journal.written_bytes
-        self._later = self._loop.call_soon(self._continue_checkpoint, journal)
+        self._continue_after(RESTING_TURNS, journal)
+
+    def _continue_after(self, turns: int, journal: Journal) -> None:
+        """A call takes several turns, and should not wait for a step in each."""
+        if turns:
+            self._later = self._loop.call_soon(self._continue_after, turns - 1, journal)
+        else:
+            self._continue_checkpoint(journal)
 
     def _fail(self, error: Exception) -> None:
         """Memory is ahead of the disk, so forget it and read the disk again."""

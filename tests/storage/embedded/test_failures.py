@@ -21,7 +21,8 @@ def texts(count, tag=""):
 
 
 async def turns(count=100):
-    for _ in range(count):
+    """As long as so many steps of a checkpoint take."""
+    for _ in range(count * (disk.RESTING_TURNS + 1)):
         await asyncio.sleep(0)
 
 

@@ -20,14 +20,17 @@ _is_token = re.compile(r"[!-~]{1,128}").fullmatch
 def new_message(body: str, sender_id: str, now: Millis, **fields: Any) -> Message:
     """A message with a new id, and its digest and size worked out."""
     data = body.encode()
-    size = len(data) + attributes_size(fields.get("attributes") or {})
+    size = len(data)
+    if attributes := fields.get("attributes"):
+        size += attributes_size(attributes)
     return Message(new_uuid(), body, md5_hex(data), size, sender_id, now, **fields)
 
 
 def check_message(queue: Queue, message: Message) -> None:
     """Apply SendMessage's rules to a message that the broker built itself."""
     check_body(message.body, message.body.encode())
-    checked_attributes(message.attributes or {})
+    if message.attributes:
+        checked_attributes(message.attributes)
     check_ordering(queue, message.group, message.deduplication_id)
     if message.size > queue.maximum_message_size:
         raise too_large(queue)

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from fanq.core.clock import Clock, Millis
 from fanq.core.errors import StoreUnavailable
 from fanq.core.records import Records
+from fanq.core.turns import Turns
 from fanq.topics.publication import Publication
 from fanq.topics.shelf import BoundedShelf, Spawn
 from fanq.topics.topic import Topic
@@ -68,11 +69,11 @@ class Chunk(Struct, array_like=True):
 
 
 class DeliveryLog:
-    def __init__(self, records: Records, clock: Clock, spawn: Spawn) -> None:
+    def __init__(self, records: Records, clock: Clock, spawn: Spawn, turns: Turns) -> None:
         self._records = records
         self._clock = clock
         self._spawn = spawn
-        self._shelf = BoundedShelf(records, "deliveries", spawn)
+        self._shelf = BoundedShelf(records, "deliveries", spawn, turns)
         self._chunk = Chunk()
         self._bytes = 0
         self._unwritten: list[bytes] = []

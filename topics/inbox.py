@@ -7,6 +7,7 @@ from msgspec import Struct, msgpack
 
 from fanq.core.clock import Millis
 from fanq.core.records import Record, Records
+from fanq.core.turns import Turns
 from fanq.topics.letters import Letter
 from fanq.topics.shelf import BoundedShelf, Spawn
 from fanq.topics.subscription import Subscription
@@ -42,8 +43,8 @@ class Captured(Struct, omit_defaults=True):
 
 
 class Inbox:
-    def __init__(self, records: Records, spawn: Spawn) -> None:
-        self._shelf = BoundedShelf(records, "inbox", spawn)
+    def __init__(self, records: Records, spawn: Spawn, turns: Turns) -> None:
+        self._shelf = BoundedShelf(records, "inbox", spawn, turns)
 
     def record(self, captured: Captured) -> Record:
         return self._shelf.record(msgpack.encode(captured), captured.at)

@@ -55,9 +55,9 @@ class Sns:
         self.routes = Routes(
             self.catalog, self.clock, self.directory, base_url, enforce_policies=enforce_policies
         )
-        self.inbox = Inbox(self.store.records, spawn)
+        self.inbox = Inbox(self.store.records, spawn, turns)
         self.courier = Courier(sqs, self.routes, self.inbox)
-        self.log = DeliveryLog(self.store.records, self.clock, spawn)
+        self.log = DeliveryLog(self.store.records, self.clock, spawn, turns)
         self.backlogs = Backlogs(self, spawn)
         self.ledger = Ledger(sqs, self.log, self.backlogs.grew)
         self._signer = signer

@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeAlias
 
 from fanq.core.clock import DAY, Millis
-from fanq.core.records import LAST_KEY, Record, Records, walk
+from fanq.core.records import LAST_KEY, Record, Records
+from fanq.core.turns import WRITE_BYTES, Portions, Turns
 
 Spawn: TypeAlias = Callable[[Coroutine[Any, Any, None]], object]
 """Runs work in the background."""
@@ -21,10 +22,11 @@ _PAGE = 32
 
 
 class BoundedShelf:
-    def __init__(self, records: Records, name: str, spawn: Spawn) -> None:
+    def __init__(self, records: Records, name: str, spawn: Spawn, turns: Turns) -> None:
         self._records = records
         self._name = name
         self._spawn = spawn
+        self._turns = turns
         self._node = secrets.token_hex(4)
         self._serials = itertools.count()
         self._growth = 0.0
@@ -42,21 +44,33 @@ class BoundedShelf:
 
     async def containing(self, needle: str, since: Millis = 0) -> AsyncIterator[bytes]:
         """The values that hold a text, newest first. The others are never decoded."""
-        start, wanted = f"{since:015d}", needle.encode()
-        async for record in walk(self._records, self._name, start, per_turn=_PAGE, reverse=True):
-            if wanted in record.value:
-                yield record.value
+        start, stop, wanted = f"{since:015d}", LAST_KEY, needle.encode()
+        portions = Portions(self._turns)
+        while page := await self._read(portions, start, stop, reverse=True):
+            for record in page:
+                if wanted in record.value:
+                    yield record.value
+            stop = page[-1].key
+
+    async def _read(
+        self, portions: Portions, start: str = "", stop: str = LAST_KEY, *, reverse: bool = False
+    ) -> list[Record]:
+        limit = await portions.next(_PAGE)
+        page = await self._records.scan(self._name, start, stop, limit=limit, reverse=reverse)
+        portions.saw([len(record.value) for record in page])
+        return page
 
     async def _trim(self) -> None:
         async with self._trimming:
             count, size = await self._records.size(self._name)
+            portions = Portions(self._turns)
             while count > MAX_RECORDS or size > MAX_BYTES:
-                oldest = await self._records.scan(self._name, limit=_PAGE)
+                oldest = await self._read(portions)
                 if not oldest:
                     return
                 for record in oldest:
                     count, size = count - 1, size - len(record.value)
                     if count <= MAX_RECORDS and size <= MAX_BYTES:
                         break
+                await self._turns.take(WRITE_BYTES)
                 await self._records.delete(self._name, "", record.key + LAST_KEY)
-                await asyncio.sleep(0)

@@ -101,10 +101,15 @@ async def wait_for(node: Node, destination: Destination, match: Match, timeout: 
     with destination.announcing(lambda *_: arrival.set()):
         while not waits.ended:
             arrival.clear()
-            async with waits.taking:
-                if found := await _first(destination, match):
-                    await destination.take(found[0])
-                    return found[1]
+            try:
+                async with waits.taking:
+                    if found := await _first(destination, match):
+                        await destination.take(found[0])
+                        return found[1]
+            except ApiError:
+                if waits.ended:  # the reset deleted the queue in the middle of the search
+                    break
+                raise
             if (remaining := deadline - monotonic()) <= 0:
                 headline = f"No {_wanted(match)} reached {destination.endpoint} in {timeout:g} s."
                 raise await _unmet(node, destination, match, headline)

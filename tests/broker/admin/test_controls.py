@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import subprocess
@@ -180,8 +181,18 @@ def test_the_administrator_may_use_the_controls(start_broker):
 
 
 @pytest.mark.every_store
-def test_a_reset_ends_an_expectation_that_is_still_waiting(broker):
+@pytest.mark.parametrize("searching", [False, True])
+def test_a_reset_ends_an_expectation_that_is_still_waiting(broker, searching, monkeypatch):
     post(broker, "wirings", topic="orders", queues=["billing"])
+    node, peek = broker.node, broker.node.store.peek
+
+    async def peek_too_late(queue, *page):
+        while broker.node is node and node.catalog.get(type(queue), queue.arn):
+            await asyncio.sleep(0)
+        return await peek(queue, *page)
+
+    if searching:
+        monkeypatch.setattr(node.store, "peek", peek_too_late)
     with ThreadPoolExecutor() as pool:
         wait = {"queue": "billing", "timeout": 60}
         waiting = pool.submit(call, broker, "POST", "expectations/message", wait)

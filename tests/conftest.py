@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -32,6 +33,9 @@ os.environ.update(
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
 )
+
+# A shell's background job ignores SIGINT, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 STORES = ["memory", "sqlite", "postgres"]
 

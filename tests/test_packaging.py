@@ -64,11 +64,10 @@ def built(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def venv(tmp_path_factory, built):
-    """What a plain install brings, less uvloop, which does not install everywhere."""
+    """What a plain install brings, with no extra."""
     folder = tmp_path_factory.mktemp("venv")
     run(find_uv_bin(), "venv", "-q", "--python", sys.executable, folder)
     pip(folder, "install", built["wheel"])
-    pip(folder, "uninstall", "uvloop")
     return folder
 
 

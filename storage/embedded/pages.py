@@ -8,7 +8,7 @@ from msgspec import Struct, msgpack
 
 from fanq.queues.message import Message
 from fanq.storage.embedded.database import Database, Statement, Unreadable
-from fanq.storage.embedded.slot import BLOCK_BYTES, GONE, Slot
+from fanq.storage.embedded.slot import BLOCK_BYTES, GONE, IN_FLIGHT, Slot
 
 PAGE_BLOCKS = 32 * 1024 // BLOCK_BYTES
 _CACHED_BLOCKS = 8 * 2**20 // BLOCK_BYTES
@@ -51,7 +51,13 @@ class Pages:
             yield page
 
     def message(self, slot: Slot) -> Message:
-        return (self._cache.get(slot.page) or self._read(self._pages[slot.page]))[slot.sequence]
+        messages = self._cache.get(slot.page)
+        if not messages or slot.sequence not in messages:
+            messages = self._read(self._pages[slot.page])
+        if slot.state == IN_FLIGHT and not slot.receive_count:
+            # Most are received once. Freed now, its memory is used again while the CPU has it near.
+            return messages.pop(slot.sequence)
+        return messages[slot.sequence]
 
     def abandon(self, queue_id: int) -> None:
         """The queue was emptied: its pages go with the next checkpoint."""
@@ -113,6 +119,7 @@ class Pages:
 
     def _read(self, page: Page) -> dict[int, Message]:
         [(data,)] = self._database.rows("SELECT data FROM page_messages WHERE id = ?", page.id)
+        self._uncache(page)
         while self._cached_blocks > _CACHED_BLOCKS:  # first, so that its memory is used again
             self._uncache(self._pages[next(iter(self._cache))])
         messages = self._cache[page.id] = _decode_messages(self._database.unseal(data))
@@ -120,5 +127,5 @@ class Pages:
         return messages
 
     def _uncache(self, page: Page) -> None:
-        if self._cache.pop(page.id, None):
+        if self._cache.pop(page.id, None) is not None:
             self._cached_blocks -= page.blocks

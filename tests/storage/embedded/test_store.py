@@ -34,6 +34,21 @@ async def test_a_deep_backlog_leaves_memory_and_comes_back_whole(rig, frequent_c
     assert await rig.drain() == texts
 
 
+async def test_paged_messages_that_keep_coming_back_are_read_from_disk_twice(
+    rig, frequent_checkpoints
+):
+    texts = [f"{n:01000}" for n in range(500)]
+    await rig.send(*texts)
+    while rig.sql("SELECT id FROM journal"):  # until a checkpoint has put them in pages
+        await asyncio.sleep(0)
+    pages, statements = rig.sql("SELECT id FROM page_messages"), []
+    rig.store._database.connection.set_trace_callback(statements.append)
+    for _ in range(4):
+        assert sorted(entry.message.body for entry in await rig.lease(500)) == texts
+        rig.wall += MINUTE
+    assert sum("SELECT data FROM page_messages" in text for text in statements) == 2 * len(pages)
+
+
 async def test_stragglers_do_not_keep_the_file_growing(rig, frequent_checkpoints):
     sizes = []
     for _ in range(6):

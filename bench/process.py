@@ -67,22 +67,25 @@ class Server(Endpoint):
             self.process.kill()
 
     def cpu_seconds(self) -> float:
-        ticks = sum(int(tick) for status in self._statuses() for tick in status[11:15])
+        statuses = self._statuses(self.process.pid, *self.launch.helpers)
+        ticks = sum(int(tick) for status in statuses for tick in status[11:15])
         return ticks / os.sysconf("SC_CLK_TCK")
 
     def resident_mb(self) -> float:
-        return sum(int(status[21]) for status in self._statuses()) * os.sysconf("SC_PAGESIZE") / 1e6
+        """Without the database, each of whose processes would count the shared buffers again."""
+        pages = sum(int(status[21]) for status in self._statuses(self.process.pid))
+        return pages * os.sysconf("SC_PAGESIZE") / 1e6
 
     def stored_mb(self) -> float:
         return sum(path.stat().st_size for path in (self.folder / "data").glob("*")) / 1e6
 
-    def _statuses(self) -> Iterator[list[str]]:
-        """The fields of proc_pid_stat(5) that follow the name, for each process of the server."""
+    def _statuses(self, *roots: int) -> Iterator[list[str]]:
+        """The fields of proc_pid_stat(5) that follow the name, for these and their children."""
         everyone = {}
         for path in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):  # It may have ended since.
                 everyone[int(path.name)] = (path / "stat").read_text().rpartition(")")[2].split()
-        family = [self.process.pid, *self.launch.helpers]
+        family = list(roots)
         for pid in family:
             family += [child for child, status in everyone.items() if int(status[1]) == pid]
             yield everyone[pid]

@@ -15,8 +15,8 @@ SAMPLES = 20
 
 
 @workload(
-    Target("<=", 1.1, "memory growth"),
-    Target("<=", 1.1, "file growth"),
+    Target("<=", 1.1, "memory growth", on=EVERY_STORE),
+    Target("<=", 1.1, "file growth", on=EVERY_STORE),
     Target(">=", 0.9, "rate kept", on=EVERY_STORE),
     peers=[],
 )

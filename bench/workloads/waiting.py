@@ -12,6 +12,8 @@ from bench.scenes import SINGLE, create_queue, create_queues
 from bench.trial import Figures, Trial
 from bench.workloads import Target, workload
 
+PAUSE = 0.003
+
 
 @workload(
     Target("<=", 1, "first reply ms", of_server="fauxqs"),
@@ -47,28 +49,34 @@ async def latency(trial: Trial) -> Figures:
             deadline = time.monotonic() + trial.seconds
             while time.monotonic() < deadline or len(delays) < 2:
                 polling = asyncio.create_task(consumer.run(poll(len(delays))))
-                await asyncio.sleep(0.003)  # For the poll to arrive and find nothing.
+                await asyncio.sleep(PAUSE)  # For the poll to arrive and find nothing.
                 sent_at = time.perf_counter()
                 await producer.call(queue.send((len(delays),)))
                 await polling
-        p99 = quantiles(delays, n=100, method="inclusive")[98]
-        figures = {"p50 ms": median(delays), "p99 ms": p99, "samples": len(delays)}
+        figures = {"p50 ms": median(delays), "p99 ms": p99(delays), "samples": len(delays)}
         if trial.kind.name == "durable":
-            figures["one sync ms"] = sync_milliseconds(server.folder)
-            figures["p99 beyond one sync ms"] = p99 - figures["one sync ms"]
+            figures["one sync ms"] = median(sync_milliseconds(server.folder, 100, pause=0))
+            figures["p99 beyond one sync ms"] = p99(delays) - figures["one sync ms"]
+            # A disk that has been idle is slower, and this shows how much of the tail is its own.
+            figures["paced sync p99 ms"] = p99(sync_milliseconds(server.folder, len(delays), PAUSE))
         return figures
 
 
-def sync_milliseconds(folder: Path) -> float:
-    """The median time to overwrite a page and sync it."""
+def p99(samples: list[float]) -> float:
+    return quantiles(samples, n=100, method="inclusive")[98]
+
+
+def sync_milliseconds(folder: Path, count: int, pause: float) -> list[float]:
+    """The times to overwrite a page and sync it."""
     times = []
     with (folder / "sync-probe").open("wb", buffering=0) as file:
-        for _ in range(100):
+        for _ in range(count):
+            time.sleep(pause)
             began = time.perf_counter()
             os.pwrite(file.fileno(), os.urandom(4096), 0)
             os.fdatasync(file.fileno())
             times.append(1000 * (time.perf_counter() - began))
-    return median(times)
+    return times
 
 
 @workload(Target("<=", 1, "cpu %"), Target("<=", 10, "KB per poll"), peers=["fauxqs"])

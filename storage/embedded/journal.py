@@ -5,7 +5,8 @@ checkpoint settles the others in pages, and then drops the rows that it has cove
 the store is its pages with the journal replayed over them.
 
 A message that joins a deep backlog would meet a checkpoint anyway, so if its commit brings enough
-for a small page, it goes straight there and is written only once.
+for a small page, it goes straight there and is written only once. That does not hold where most
+new messages overtake the backlog, as they do delayed messages and blocked groups.
 """
 
 from collections import defaultdict, deque
@@ -65,10 +66,15 @@ class Journal:
         self._cleared_in_row: dict[int, int] = {}
         """By owner. Until that row is dropped, its replay would clear newer pages too."""
         self._joining_deep: defaultdict[int, list[Slot]] = defaultdict(list)
+        self._checkpointed_sequence = 0
+        self._overtaking: defaultdict[int, int] = defaultdict(int)
+        """By queue id: of the messages that came since the last checkpoint began, how many more
+        have left than have stayed."""
 
     def added(self, queue_id: int, slots: list[Slot], backlog_blocks: int = 0) -> None:
+        self._overtaking[queue_id] -= len(slots)
         is_deep = backlog_blocks * BLOCK_BYTES >= CHECKPOINT_BYTES
-        if is_deep and queue_id not in self._cleared_in_row:
+        if is_deep and self._overtaking[queue_id] < 0 and queue_id not in self._cleared_in_row:
             self._joining_deep[queue_id] += slots
         else:
             self.staged.append(Added(queue_id, slots))
@@ -91,6 +97,8 @@ class Journal:
             if slot.page:
                 self.pages.outdated.add(slot.page)
         self.staged.append(Removed(queue_id, sequences))
+        if sequences and sequences[0] > self._checkpointed_sequence:
+            self._overtaking[queue_id] += 2 * len(sequences)  # each was counted as staying
 
     def marked(self, marks: list[Mark]) -> None:
         self.staged.append(Marked(marks))
@@ -147,7 +155,8 @@ class Journal:
             position = commit.position
             for change in commit.changes:
                 self._replay(change, queues, marks)
-        self.staged, self._last_sequence = [], position.sequence
+        self.staged = []
+        self._last_sequence = self._checkpointed_sequence = position.sequence
         return Recovered(queues, position)
 
     def _replay(self, change: Change, queues: dict[int, dict[int, Slot]], marks: Marks) -> None:
@@ -196,6 +205,8 @@ class Journal:
         anywhere: rows are dropped last, and oldest first.
         """
         through_row, self.written_bytes = self._last_row, 0
+        self._checkpointed_sequence = position.sequence
+        self._overtaking.clear()
         outdated, self.pages.outdated = self.pages.outdated, set()
         for page_id in sorted(outdated):
             yield self.pages.update(page_id) * BLOCK_BYTES

@@ -73,6 +73,23 @@ async def test_what_joins_a_deep_backlog_is_written_once_and_survives_a_crash(ri
     assert await rig.drain() == texts(300) + texts(100, "late")
 
 
+async def test_what_overtakes_a_deep_backlog_gets_no_page_and_survives_a_crash(rig):
+    await rig.send(*texts(300), delay=60)
+    await turns()
+    await rig.send(*texts(60, "first"))
+    assert await rig.drain() == texts(60, "first")
+    pages = rig.sql("SELECT id FROM page_slots")
+    await rig.send(*texts(20, "next"))
+    assert rig.sql("SELECT id FROM page_slots") == pages
+    # Once more stay than leave, they go to pages again: here, from the middle of a commit.
+    await asyncio.gather(rig.send(*texts(20, "then")), rig.send(*texts(40, "last")))
+    assert len(rig.sql("SELECT id FROM page_slots")) > len(pages)
+    await rig.crash()
+    assert await rig.drain() == texts(20, "next") + texts(20, "then") + texts(40, "last")
+    rig.wall += 60 * SECOND
+    assert await rig.drain() == texts(300)
+
+
 async def test_a_damaged_page_holds_up_only_its_own_messages(rig):
     await settled(rig)
     damage(rig, "page_messages", 1)

@@ -78,7 +78,7 @@ class Facts:
         for event in reversed(chunk.events):
             if not event.confirmation:
                 self._add_event(event, keys)
-        for step in reversed([*chunk.steps, *map(_as_step, chunk.expiries)]):
+        for step in reversed(list(_steps(chunk))):
             self._add_step(step, keys)
 
     def put_in_order(self, keys: Collection[str]) -> None:
@@ -223,6 +223,17 @@ def _links(step: Step) -> list[Link]:
     return [Link(each, step.place, step.place_id) for each in reversed(step.message_ids)]
 
 
+def _steps(chunk: Chunk) -> Iterator[Step]:
+    """With expiries as steps, and with a step for each redriven message."""
+    for step in chunk.steps:
+        if step.to_ids:
+            for old, new in zip(step.message_ids, step.to_ids, strict=True):
+                yield replace(step, message_ids=[old], to_id=new, to_ids=None)
+        else:
+            yield step
+    yield from map(_as_step, chunk.expiries)
+
+
 def _as_step(expiry: Expiry) -> Step:
     step = Step("expired", expiry.queue_arn, expiry.queue_id, expiry.at, 2**62, expiry.message_ids)
     step.by, step.detail = expiry.dead_letter_source, expiry.reason
@@ -232,7 +243,7 @@ def _as_step(expiry: Expiry) -> Step:
 def _message_ids(chunk: Chunk) -> Iterator[str]:
     yield from (each.publication.id for each in chunk.published)
     yield from (each.message_id for each in chunk.events)
-    for step in *chunk.steps, *map(_as_step, chunk.expiries):
+    for step in _steps(chunk):
         yield from step.message_ids
         if step.to_id:
             yield step.to_id

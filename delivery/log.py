@@ -161,7 +161,7 @@ class DeliveryLog:
 
     def add_step(self, step: Step) -> None:
         self._chunk.steps.append(step)
-        self._grow(40 * len(step.message_ids))
+        self._grow(40 * (len(step.message_ids) + len(step.to_ids or ())))
 
     def add_superseded(self, source_arn: str, version: int, resource: Resource) -> None:
         label, definition = superseded_label(source_arn), msgpack.encode(resource)

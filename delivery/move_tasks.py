@@ -1,5 +1,6 @@
 """Carries out one move task."""
 
+from functools import cache
 from typing import Literal
 
 from msgspec.structs import replace
@@ -13,10 +14,9 @@ from fanq.core.runtime.records import Records
 from fanq.delivery.leases import Lease
 from fanq.delivery.pump import Pump
 from fanq.queues import errors, limits
-from fanq.queues.message import Entry
 from fanq.queues.move_task import MoveTask
 from fanq.queues.queue import Queue
-from fanq.queues.redriving import came_from, plan_redrive
+from fanq.queues.redriving import came_from, plan_redrives
 from fanq.queues.service import Sqs
 from fanq.queues.store import Transaction
 
@@ -77,10 +77,12 @@ class Mover:
 
     async def _move(self, lease: Lease) -> None:
         source, batch = lease.queue, lease.entries
-        await self._jobs.budget.take(sum(entry.message.size for entry in batch), len(batch))
+        await self._jobs.budget.take(sum([entry.message.size for entry in batch]), len(batch))
 
         async def planner() -> list[Transaction]:
-            moves = [await self._plan_move(source, entry) for entry in batch]
+            arn, find = self._task.destination_arn, cache(self._queue)
+            pairs = [(entry, find(arn or came_from(entry.message))) for entry in batch]
+            moves = await plan_redrives(self._sqs, self._call, source, pairs)
             await lease.check()
             self._check_active()
             return [
@@ -100,10 +102,6 @@ class Mover:
         task = self._sqs.catalog.get(MoveTask, self._task.key)
         if not (task and task.is_active):
             raise StoreUnavailable("The move task was ended by another node.")
-
-    async def _plan_move(self, source: Queue, entry: Entry) -> Transaction:
-        destination = self._queue(self._task.destination_arn or came_from(entry.message))
-        return await plan_redrive(self._sqs, self._call, source, entry, destination)
 
     def _queue(self, arn: str) -> Queue:
         queue = self._sqs.catalog.get(Queue, arn)

@@ -47,7 +47,8 @@ class Deliveries:
         """As `Sqs.commit`, and then the plans' events are counted and logged."""
         outcomes = await self._sqs.commit(planner, count)
         for plan, result in outcomes:
-            self.metrics.record(plan, result)
+            if plan.events or plan.on_commit or plan.parts:
+                self.metrics.record(plan, result)
         return outcomes
 
     async def send(

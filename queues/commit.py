@@ -7,7 +7,7 @@ from fanq.core.runtime.catalog import StaleCatalog
 from fanq.queues import limits
 from fanq.queues.counters import QueueCounters, count_deliveries
 from fanq.queues.steps import Steps
-from fanq.queues.store import CommitResult, MessageStore, OutOfOrder, Transaction
+from fanq.queues.store import IN_FULL, CommitResult, Delivery, MessageStore, OutOfOrder, Transaction
 
 T = TypeVar("T", bound=Transaction)
 
@@ -23,11 +23,12 @@ Count: TypeAlias = Callable[[Counters, Outcomes[Transaction]], None]
 
 def count_singly(counters: Counters, outcomes: Outcomes[Transaction]) -> None:
     """Each delivery is billed as one call, as when a topic or a move task sends it."""
+    entered: list[Delivery] = []
     for transaction, result in outcomes:
         if result.source_gone:
             continue
-        if transaction.source and not transaction.source[0].hidden:
-            counters[transaction.source[0].key].deleted += 1
+        if (source := transaction.source) and not source[0].hidden:
+            counters[source[0].key].deleted += 1
         if result.repeated:
             continue
         deliveries = transaction.deliveries
@@ -36,7 +37,8 @@ def count_singly(counters: Counters, outcomes: Outcomes[Transaction]) -> None:
                 if not queue.hidden:
                     counters[queue.key].count_duplicate()
             deliveries = [each for n, each in enumerate(deliveries) if n not in duplicates]
-        count_deliveries(counters, deliveries)
+        entered += deliveries
+    count_deliveries(counters, entered)
 
 
 def count_in_batches(counters: Counters, outcomes: Outcomes[Transaction]) -> None:
@@ -49,19 +51,22 @@ def count_in_batches(counters: Counters, outcomes: Outcomes[Transaction]) -> Non
     first = outcomes[0][0]
     target = counters[first.deliveries[0][0].key]
     messages = [transaction.deliveries[0][1] for transaction, _ in outcomes]
-    for message, (_, result) in zip(messages, outcomes, strict=True):
-        if result.duplicates:
-            target.deduplicated += 1
-        elif not result.source_gone:
-            target.sent += 1
-            target.sent_bytes += message.size
+    size, gone = target.measure(messages), 0
+    target.sent += len(messages)
+    target.sent_bytes += size
+    for transaction, result in outcomes:
+        if result is not IN_FULL and (result.duplicates or result.source_gone):
+            target.sent -= 1
+            target.sent_bytes -= transaction.deliveries[0][1].size
+            target.deduplicated += bool(result.duplicates)
+            gone += result.source_gone
     # AWS would bill a receive, a send and a delete for each further ten.
     further = (len(messages) - 1) // limits.BATCH_ENTRIES
-    target.count_call(len(messages), target.measure(messages))
+    target.count_call(len(messages), size)
     target.batched_calls += further
     if first.source:
         source = counters[first.source[0].key]
-        source.deleted += sum([not result.source_gone for _, result in outcomes])
+        source.deleted += len(messages) - gone
         source.count_call(len(messages))
         source.batched_calls += 2 * further
 
@@ -90,10 +95,7 @@ class Committer:
             outcomes = list(zip(transactions, results, strict=True))
             if count:
                 count(self._counters, outcomes)
-            for transaction, result in outcomes:
-                is_told = steps.full or transaction.origin or result.duplicates
-                if is_told and not result.source_gone:
-                    steps.committed(transaction, result, source_ids)
+            steps.committed(outcomes, source_ids)
             return outcomes
 
 

@@ -1,4 +1,6 @@
-"""The move of one message out of a dead-letter queue, by a move task or by hand."""
+"""The move of messages out of a dead-letter queue, by a move task or by hand."""
+
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -22,21 +24,28 @@ def came_from(message: Message) -> str:
     return message.dead_letter_source
 
 
-async def plan_redrive(
-    sqs: Sqs, call: Call, source: Queue, entry: Entry, destination: Queue
-) -> Transaction:
-    """A moved message counts as new. The entry's message must be unsealed."""
-    if entry.message.size > destination.maximum_message_size:
-        raise sending.too_large(destination)
-    message = replace(
-        entry.message,
-        id=new_uuid(),
-        sent_at=sqs.clock.now(),
-        deduplication_id=entry.message.id if destination.fifo else None,
-        delay=None,
-        dead_letter_source=None,
-        dead_lettered_at=None,
-    )
-    message = await sqs.seal(call, destination, message)
-    origin = Origin("redriven", source.arn, source.id, [entry.message.id], destination.arn)
-    return Transaction([(destination, message)], source=(source, entry.sequence), origin=origin)
+async def plan_redrives(
+    sqs: Sqs, call: Call, source: Queue, moves: Iterable[tuple[Entry, Queue]], by: str | None = None
+) -> list[Transaction]:
+    """Each move is an unsealed entry and its destination. A moved message counts as new."""
+    transactions, now = [], sqs.clock.now()
+    for entry, destination in moves:
+        old = entry.message
+        if old.size > destination.maximum_message_size:
+            raise sending.too_large(destination)
+        message = replace(
+            old,
+            id=new_uuid(),
+            sent_at=now,
+            deduplication_id=old.id if destination.fifo else None,
+            delay=None,
+            dead_letter_source=None,
+            dead_lettered_at=None,
+        )
+        if destination.kms_key:
+            message = await sqs.seal(call, destination, message)
+        origin = Origin("redriven", source.key, source.id, [old.id], destination.key, by)
+        transactions.append(
+            Transaction(((destination, message),), source=(source, entry.sequence), origin=origin)
+        )
+    return transactions

@@ -66,6 +66,8 @@ class Step(Struct, array_like=True, gc=False):
     """The request ids under which functions handled the messages."""
     reply: str | None = None
     """How a function's error message began."""
+    to_ids: list[str] | None = None
+    """In place of `to_id`, one for each message: a redrive makes one step of a whole batch."""
 
 
 def purge_id(queue_id: int) -> str:
@@ -186,9 +188,29 @@ class Steps:
         return ids
 
     def committed(
+        self, outcomes: Sequence[tuple[Transaction, CommitResult]], source_ids: dict[int, str]
+    ) -> None:
+        """`source_ids` is from `identify_sources`. A commit's redrives all leave one queue."""
+        redrives: dict[str, Step] = {}
+        for transaction, result in outcomes:
+            origin, has_more = transaction.origin, self.full or result.duplicates
+            if not (origin or has_more) or result.source_gone:
+                continue
+            if has_more or not origin or origin.kind != "redriven":
+                self._committed(transaction, result, source_ids)
+                continue
+            if (step := redrives.get(origin.to)) is None:
+                step = redrives[origin.to] = self._passing_on(origin, [])
+                step.to_ids = []
+            assert step.to_ids is not None
+            step.message_ids.append(origin.message_ids[0])
+            step.to_ids.append(transaction.deliveries[0][1].id)
+        for step in redrives.values():
+            self.tell(step)
+
+    def _committed(
         self, transaction: Transaction, result: CommitResult, source_ids: dict[int, str]
     ) -> None:
-        """`source_ids` is from `identify_sources`."""
         origin, source, duplicates = transaction.origin, transaction.source, result.duplicates
         source_id = source and source_ids.get(source[1])
         if source_id and any(message.id == source_id for _, message in transaction.deliveries):
@@ -207,9 +229,14 @@ class Steps:
                 self._entered(queue, (whole(message),), step)
 
     def passed_on(self, origin: Origin, new_id: str) -> None:
-        step = self.new(origin.kind, origin.place, origin.place_id, origin.message_ids)
-        step.by, step.to, step.to_id = origin.by, origin.to, new_id
+        step = self._passing_on(origin, origin.message_ids)
+        step.to_id = new_id
         self.tell(step)
+
+    def _passing_on(self, origin: Origin, ids: list[str]) -> Step:
+        step = self.new(origin.kind, origin.place, origin.place_id, ids)
+        step.by, step.to = origin.by, origin.to
+        return step
 
     def dropped_duplicate(
         self, place: str, place_id: int, ids: tuple[str, str], key: str | None, by: str | None

@@ -5,15 +5,19 @@ raises `StoreUnavailable` if it cannot say so. A step on a deleted queue raises
 `errors.no_such_queue()`. Validation, policies, filters and envelopes stay above the port, and the
 rules of a message's life are in `lifecycle`. A store decides one thing alone: which messages a
 lease takes.
+
+A step that is given a `HeldReply` may return earlier. It then sets the reply's `synced`, which
+tells the outcome in its place.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 from msgspec import Struct
 
 from fanq.core.runtime.catalog import CatalogStore
 from fanq.core.runtime.clock import NEVER, Millis
+from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.records import Record, RecordSwap
 from fanq.queues.attempts import ReceiveAttempt
 from fanq.queues.dedup import DedupEntry
@@ -28,7 +32,7 @@ DeadLetterListener: TypeAlias = Callable[[Queue, Queue, Sequence[Entry]], None]
 """Takes the queue that some entries have left, and the dead-letter queue that they are in."""
 
 
-class Origin(NamedTuple):
+class Origin(Struct, gc=False):
     """What a new message was made of, for the history."""
 
     kind: Literal["redriven", "forwarded"]
@@ -125,7 +129,9 @@ class MessageStore(CatalogStore, Protocol):
 
     # Messages
 
-    async def enqueue(self, queue: Queue, messages: Sequence[Message]) -> Sequence[DedupEntry]:
+    async def enqueue(
+        self, queue: Queue, messages: Sequence[Message], reply: HeldReply | None = None
+    ) -> Sequence[DedupEntry]:
         """Add messages in order.
 
         A FIFO queue drops duplicates and returns a dedup entry for each message: its own, or that
@@ -151,6 +157,7 @@ class MessageStore(CatalogStore, Protocol):
         visibility: Millis,
         dead_letters: DeadLetters | None,
         attempt: ReceiveAttempt | None = None,
+        reply: HeldReply | None = None,
     ) -> list[Entry]:
         """Take up to `count` visible messages, which may be 0, and hide them for `visibility`.
 
@@ -177,7 +184,9 @@ class MessageStore(CatalogStore, Protocol):
     async def renew(self, queue: Queue, changes: Sequence[tuple[Receipt, Millis]]) -> list[bool]:
         """As `extend`, but any queue honours just the latest receipt, even after its lease."""
 
-    async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
+    async def remove(
+        self, queue: Queue, receipts: Sequence[Receipt], reply: HeldReply | None = None
+    ) -> list[bool]:
         """Remove entries. False only if one is there and its receipt is not honoured."""
 
     async def fetch(self, queue: Queue, sequences: Sequence[int]) -> list[Entry]:

@@ -21,7 +21,7 @@ from fanq.queues.commit import Planner
 from fanq.queues.message import Entry, Message
 from fanq.queues.message_attributes import SentValue, checked_attributes, drop_empty_lists
 from fanq.queues.queue import Queue
-from fanq.queues.redriving import came_from, plan_redrive
+from fanq.queues.redriving import came_from, plan_redrives
 from fanq.queues.service import Sqs
 from fanq.queues.store import Transaction
 
@@ -171,9 +171,8 @@ class _Source:
         return await self._sqs.unseal(self._call, self.queue, entry.message)
 
     async def plan_move(self, entry: Entry, message: Message, destination: Queue) -> Transaction:
-        moved = replace(entry, message=message)
-        move = await plan_redrive(self._sqs, self._call, self.queue, moved, destination)
-        move.origin = move.origin and move.origin._replace(by=self._call.caller.arn)
+        call, moves = self._call, [(replace(entry, message=message), destination)]
+        [move] = await plan_redrives(self._sqs, call, self.queue, moves, by=call.caller.arn)
         return move
 
     async def commit(

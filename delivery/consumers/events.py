@@ -14,18 +14,15 @@ from fanq.queues.receiving import system_attributes
 _encode = msgspec.json.Encoder().encode
 
 
-class BatchItem:
+class BatchItem(msgspec.Struct, eq=False, gc=False):
     """A queue's record, or something that an enrichment made of one."""
 
-    __slots__ = ("_parsed", "origin", "record", "value")
-
-    def __init__(self, value: Any, origin: Entry | None, record: bytes = b"") -> None:
-        self.value = value
-        self.origin = origin
-        """The message to retry if the event fails. None stands for the whole batch."""
-        self.record = record
-        """The value as JSON, if it is a queue's record."""
-        self._parsed: Any = None
+    value: Any
+    origin: Entry | None
+    """The message to retry if the event fails. None stands for the whole batch."""
+    record: bytes = b""
+    """The value as JSON, if it is a queue's record."""
+    _parsed: Any = None
 
     @property
     def parsed(self) -> Any:

@@ -78,20 +78,20 @@ class Sender:
     ) -> list[BatchItem]:
         """Returns the events that do not fit in one commit, as when a template enlarges them."""
         rest: list[BatchItem] = []
-        is_retry = False
+        queue, is_retry = batch.queue, False
 
         async def planner() -> list[Plan]:
             nonlocal is_retry
             route = _PipeRoute(batch.call, self._pipe, self._parameters)
             made: Counter[str] = Counter()
-            planned, size, remaining = [], 0, iter(events)
+            plans, origins, size, remaining = [], [], 0, iter(events)
             plain = PlainDeliveries(self._target, route, batch.lease.clock.now())
             is_plain = plain.is_possible and not (self._group or self._deduplication_id)
             for event in remaining:
                 origin = event.origin
                 if batch.reason and batch.will_retry(origin):
                     continue
-                plan = Plan(source=(batch.queue, origin.sequence) if moves and origin else None)
+                plan = Plan(source=(queue, origin.sequence) if moves and origin else None)
                 if batch.has_history:
                     plan.origin = batch.origin(origin, self._pipe.arn, self._pipe.target)
                 try:
@@ -102,7 +102,8 @@ class Sender:
                 except (Undeliverable, DeliveryError) as error:
                     batch.fail(origin, _reason(route, error))
                     continue
-                planned.append((origin, plan))
+                plans.append(plan)
+                origins.append(origin)
                 for _, message in plan.deliveries:
                     size += message.size + MESSAGE_BYTES
                 if moves and size >= STEP_BYTES:
@@ -112,8 +113,11 @@ class Sender:
             if not is_retry:
                 is_retry = True
                 await self._budget.take(size)
+            if moves:
+                return plans
             # A later event of an enriched message may have failed.
-            return [plan for origin, plan in planned if moves or not batch.will_retry(origin)]
+            pairs = zip(plans, origins, strict=True)
+            return [plan for plan, origin in pairs if not batch.will_retry(origin)]
 
         count = count_in_batches if target_type(self._pipe.target) == "sqs" else count_singly
         await self._deliveries.commit(planner, count)

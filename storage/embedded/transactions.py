@@ -1,5 +1,6 @@
 """Transactions, of which all or none take effect."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from fanq.core.runtime.clock import Millis
@@ -18,18 +19,18 @@ def apply_transactions(
     compared = _check(state, transactions, now)
     current = records.values_now(compared) if compared else {}
     backlogs = state.backlogs
-    leaving: dict[int, dict[int, Slot]] = {}
-    arriving: dict[int, list[Message]] = {}
+    leaving: defaultdict[int, dict[int, Slot]] = defaultdict(dict)
+    arriving: defaultdict[int, list[Message]] = defaultdict(list)
     # For each message arriving in a FIFO queue: the positions of its transaction and its delivery.
     origins: dict[int, list[tuple[int, int]]] = {}
-    results = [IN_FULL] * len(transactions)
+    results, is_alone = [IN_FULL] * len(transactions), len(transactions) == 1
     for position, transaction in enumerate(transactions):
         if transaction.order:
             state.put_dedups([transaction.order])
         deliveries = transaction.deliveries
         if transaction.source:
             queue, sequence = transaction.source
-            slots = leaving.setdefault(queue.id, {})
+            slots = leaving[queue.id]
             slot = backlogs[queue.id].slots.get(sequence)
             if slot is None or sequence in slots:
                 results[position] = CommitResult(source_gone=True)
@@ -47,14 +48,15 @@ def apply_transactions(
                 results[position] = CommitResult(repeated=earlier)
                 continue
             state.put_dedups([dedup])
-        rest = state.fan_out(deliveries, now) if len(transactions) == 1 else enumerate(deliveries)
+        rest = state.fan_out(deliveries, now) if is_alone else enumerate(deliveries)
         for delivery, (queue, message) in rest:
-            arriving.setdefault(queue.id, []).append(message)
-            if isinstance(message.shared, SharedContent):
+            arriving[queue.id].append(message)
+            if message.shared and isinstance(message.shared, SharedContent):
                 state.shared.expect(message.shared)
             if queue.fifo:
                 origins.setdefault(queue.id, []).append((position, delivery))
-        records.staged += transaction.records
+        if transaction.records:
+            records.staged += transaction.records
     for queue_id, messages in arriving.items():
         first = state.last_sequence + 1
         for number, dedup in enumerate(state.admit(backlogs[queue_id], messages, now)):
@@ -74,11 +76,12 @@ def _check(
 ) -> list[tuple[str, str]]:
     """Whatever can refuse does so before the first change. Returns what the swaps compare."""
     state.check()
-    size, compared = 0, []
+    size, compared, backlogs, shares = 0, [], state.backlogs, state.shared.slots.count
     for transaction in transactions:
-        if transaction.source:  # a move takes no more room, and may free some
-            state.open(transaction.source[0])
-            if len(transaction.deliveries) > 1 or _stops_sharing(state, transaction):
+        if source := transaction.source:  # a move takes no more room, and may free some
+            if source[0].id not in backlogs:
+                state.open(source[0])
+            if len(transaction.deliveries) > 1 or (shares and _stops_sharing(state, transaction)):
                 state.room.admit_growing_move()
         else:
             if deliveries := transaction.deliveries:
@@ -91,7 +94,7 @@ def _check(
             if not swap or transaction.takes_room:
                 state.check_room(size)
         for queue, _ in transaction.deliveries:
-            if queue.id not in state.backlogs:
+            if queue.id not in backlogs:
                 state.open(queue)
         if order := transaction.order:
             last = state.dedups.get(order.owner, order.key, now)
@@ -102,7 +105,7 @@ def _check(
 
 def _stops_sharing(state: MemoryState, move: Transaction) -> bool:
     """Whether a nearly full store would have to keep a shared content a second time."""
-    if not (move.source and state.shared.slots.count and state.room.is_nearly_full()):
+    if not (move.source and state.room.is_nearly_full()):
         return False
     queue, sequence = move.source
     slot = state.backlogs[queue.id].slots.get(sequence)

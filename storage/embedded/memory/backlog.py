@@ -49,7 +49,7 @@ class Backlog:
             self.blocks += slot.blocks
             if slot.visible_at > now:
                 self._hide(slot)
-            else:
+            elif slot.state != READY:
                 slot.state = READY
         self.order.add(slots, self.in_flight, now)
 

@@ -38,11 +38,14 @@ class Index:
         self.count += len(slots)
 
     def remove(self, slots: Sequence[Slot]) -> None:
+        chunk = self._recent
         for slot in slots:
-            if not self._recent.pop(slot.sequence, None):
-                del self._chunk_of(slot.sequence)[slot.sequence]
-            if self._recent is not self._newest and len(self._recent) in _SHRINK_AT:
+            if chunk.pop(slot.sequence, None) is None:
+                chunk = self._chunk_of(slot.sequence)
+                del chunk[slot.sequence]
+            if len(chunk) in _SHRINK_AT and chunk is not self._newest:
                 self._shrink(slot.sequence)
+                chunk = self._recent
         self.count -= len(slots)
 
     def first(self) -> Slot | None:

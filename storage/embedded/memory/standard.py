@@ -50,12 +50,14 @@ class GroupQueue(Struct, eq=False, gc=False):
                     self.skipped -= 1
         return taken
 
-    def forget_one(self) -> None:
-        self.visible -= 1
-        self.skipped += 1
-        while self.fresh.front and self.fresh.front[0].state != READY:
-            self.fresh.pop(1)
-            self.skipped -= 1
+    def forget(self, count: int) -> None:
+        """So many slots have stopped being visible."""
+        self.visible -= count
+        self.skipped += count
+        while (front := self.fresh.front) and front[0].state != READY:
+            hidden = next((n for n, slot in enumerate(front) if slot.state == READY), len(front))
+            self.fresh.pop(hidden)
+            self.skipped -= hidden
         while self.returned and self.returned[0][1].state != READY:
             heappop(self.returned)
             self.skipped -= 1
@@ -90,7 +92,10 @@ class StandardOrder:
         else:
             if 0 < len(slots) <= PIECE:  # the usual send, whose slots can be added together
                 self.add_ungrouped(tuple(slots))
-                return
+            else:
+                for start in range(0, len(slots), PIECE):
+                    self.add_ungrouped(tuple(slots[start : start + PIECE]))
+            return
         for slot in slots:
             if slot.group is None:
                 group = self._ungrouped
@@ -135,20 +140,26 @@ class StandardOrder:
 
     def remove(self, slots: Sequence[Slot], in_flight: int, now: Millis) -> None:
         """Mark the slots as gone. `in_flight` still counts those that are in flight."""
+        if not self._groups:
+            visible = 0
+            for slot in slots:
+                if slot.state == READY:
+                    visible += 1
+                slot.state = GONE
+            if visible:
+                self._forget(self._ungrouped, visible)
+            return
         for slot in slots:
             was, slot.state = slot.state, GONE
             if was == IN_FLIGHT:
                 in_flight -= 1
-            if was == READY or slot.group is not None:
-                self.moved(slot, was, in_flight, now)
+            self.moved(slot, was, in_flight, now)
 
     def moved(self, slot: Slot, was: int, in_flight: int, now: Millis) -> None:
         """The slot left the state `was`, otherwise than by `take`."""
         group = self._ungrouped if slot.group is None else self._groups[slot.group]
         if was == READY:
-            group.forget_one()
-            if not group.visible:
-                self._rotation.pop(group, None)
+            self._forget(group, 1)
         if slot.state == READY:
             if was == IN_FLIGHT:
                 group.returned = group.returned or []
@@ -184,6 +195,11 @@ class StandardOrder:
             counts.delayed - delayed,
             min(heads, default=None),
         )
+
+    def _forget(self, group: GroupQueue, count: int) -> None:
+        group.forget(count)
+        if not group.visible:
+            self._rotation.pop(group, None)
 
     def _next_group(self) -> GroupQueue | None:
         if self._rotation:

@@ -27,6 +27,7 @@ class ClockControl:
         self._node = node
         self._clock = node.clock
         self._one_at_a_time = asyncio.Lock()
+        self._is_following = True
         node.catalog.watch(Adjustment, self._follow)
 
     async def freeze(self) -> None:
@@ -48,13 +49,14 @@ class ClockControl:
             end = clock.now() + duration
             if end > clock.source() + _FARTHEST:
                 raise ApiError("InvalidParameter", "The clock can be at most 100 years ahead.")
-            # Only another node or a restart needs to find the stops on the way in the catalog.
-            is_private = False
+            # Only another node needs to find the stops on the way in the catalog.
+            is_shared = self._node.info.shared
+            if not is_shared and clock.next_deadline() < end:
+                await self._store_for_a_restart(end, frozen=frozen)
             while True:
                 stop = min(end, clock.next_deadline())
-                if stop == end or not is_private:
+                if stop == end or is_shared:
                     await self._set(stop, frozen=frozen)
-                    is_private = not (self._node.info.durable or self._node.info.shared)
                 else:
                     self._follow(None, self._adjustment(stop, frozen=frozen))
                 await jobs.until_idle()
@@ -65,11 +67,21 @@ class ClockControl:
         async with self._node.store.edit_catalog() as edit:
             edit.put(self._adjustment(time, frozen=frozen))
 
+    async def _store_for_a_restart(self, end: Millis, *, frozen: bool) -> None:
+        """After a crash on the way, the clock must not be behind anything that was stored."""
+        self._is_following = False
+        try:
+            await self._set(end, frozen=frozen)
+        finally:
+            self._is_following = True
+
     def _adjustment(self, time: Millis, *, frozen: bool) -> Adjustment:
         time = max(time, self._clock.now())  # it may have run on, and never goes back
         return Adjustment(offset=time - self._clock.source(), frozen_at=time if frozen else None)
 
     def _follow(self, _: Adjustment | None, new: Adjustment | None) -> None:
+        if not self._is_following:
+            return
         if new and not self._node.settings.test_controls:
             log.warning("a test has moved this store's clock", frozen=new.frozen_at is not None)
         new = new or Adjustment()

@@ -69,5 +69,17 @@ class HttpClient(Protocol):
         No header may hold a line break, and the reply to a success comes without its headers.
         """
 
+    async def invoke(
+        self,
+        method: str,
+        url: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        *,
+        timeout: float,
+        max_reply_bytes: int,
+    ) -> HttpReply:
+        """As `request`, and nearly as quick as `post` for a POST with lower-case headers."""
+
     async def lacks_range_for(self, url: str) -> bool:
         """Whether this node refuses the URL, and another `--allow-outbound` would admit it."""

@@ -32,6 +32,7 @@ _LEASE_MARGIN = 5 * SECOND
 _REPLY_BYTES = 16 * 1024
 _LOGGED_REPLY_BYTES = 200
 _BUSY = (429, 503)
+_EVENT_HEADERS = {"content-type": "application/json", "user-agent": "fanq"}
 _RECHECK = MINUTE
 _WAIT_FOR_ANOTHER_NODE = 5 * MINUTE
 """Long enough for the only node that may reach an endpoint to restart."""
@@ -125,9 +126,9 @@ class HttpTarget(InvocableTarget):
     async def send_event(self, url: str, request: TargetRequest, timeout: float) -> HttpReply:
         """Raises `InvocationError` unless the status is 2xx."""
         body, given, method = request
-        headers = {"content-type": "application/json"} | {k.lower(): v for k, v in given.items()}
+        headers = _EVENT_HEADERS | {k.lower(): v for k, v in given.items()}
         try:
-            reply = await self._client.request(
+            reply = await self._client.invoke(
                 method, url, body, headers, timeout=timeout, max_reply_bytes=PAYLOAD_BYTES
             )
         except OutboundError as error:

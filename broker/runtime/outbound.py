@@ -6,6 +6,7 @@ is made, so a name cannot resolve to one address for the check and to another fo
 
 import asyncio
 import errno
+import re
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 _NAT64 = IPv6Network("64:ff9b::/96")
 _METADATA = {ip_address("fd00:ec2::254"), ip_address("100.100.100.200")}
 """Cloud metadata services that are not link-local."""
+_FRAMING_HEADERS = frozenset(
+    ("host", "content-length", "transfer-encoding", "connection", "expect", "upgrade")
+)
+_LOWER_CASE_NAME = re.compile("[a-z0-9_-]+")
 
 
 class AddressRules:
@@ -120,16 +125,29 @@ class Outbound:
         timeout: float,
         max_reply_bytes: int,
     ) -> HttpReply:
-        if "@" in url and urlsplit(url).username is not None:
+        if _has_credentials(url):
             return await self.request(
                 "POST", url, body, headers, timeout=timeout, max_reply_bytes=max_reply_bytes
             )
-        if self._poster is None:
-            module = await asyncio.to_thread(import_module, "fanq.broker.runtime.poster")
-            if self._poster is None:
-                self._poster = module.Poster(self._checked_socket)
-                self._opened.push_async_callback(self._poster.close)
-        return await self._poster.post(url, body, headers, timeout, max_reply_bytes)
+        poster = self._poster or await self._load_poster()
+        return await poster.post(url, body, headers, timeout, max_reply_bytes)
+
+    async def invoke(
+        self,
+        method: str,
+        url: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        *,
+        timeout: float,
+        max_reply_bytes: int,
+    ) -> HttpReply:
+        if method != "POST" or _has_credentials(url) or not _are_plain(headers):
+            return await self.request(
+                method, url, body, headers, timeout=timeout, max_reply_bytes=max_reply_bytes
+            )
+        poster = self._poster or await self._load_poster()
+        return await poster.post(url, body, headers, timeout, max_reply_bytes, is_invocation=True)
 
     async def lacks_range_for(self, url: str) -> bool:
         if self._rules.allow_private:
@@ -147,6 +165,13 @@ class Outbound:
 
     async def close(self) -> None:
         await self._opened.aclose()
+
+    async def _load_poster(self) -> "Poster":
+        module = await asyncio.to_thread(import_module, "fanq.broker.runtime.poster")
+        if self._poster is None:
+            self._poster = module.Poster(self._checked_socket)
+            self._opened.push_async_callback(self._poster.close)
+        return self._poster
 
     async def _send(
         self,
@@ -191,6 +216,19 @@ class Outbound:
         if reason := self._rules.refusal(str(canonical)):
             raise PermissionError(errno.EACCES, reason)
         return socket.socket(family, kind, protocol)
+
+
+def _has_credentials(url: str) -> bool:
+    return "@" in url and urlsplit(url).username is not None
+
+
+def _are_plain(headers: Mapping[str, str]) -> bool:
+    """Whether they can be written as they are. aiohttp applies or refuses the others."""
+    return (
+        _FRAMING_HEADERS.isdisjoint(headers)
+        and all(map(_LOWER_CASE_NAME.fullmatch, headers))
+        and "".join(headers.values()).isprintable()
+    )
 
 
 async def _read(response: "ClientResponse", limit: int) -> HttpReply:

@@ -1,7 +1,7 @@
-"""POSTs over kept-alive connections, for Standard Webhooks.
+"""POSTs over kept-alive connections, for Standard Webhooks and invocations.
 
-aiohttp's client took more than half of the time of each delivery. This does only what such a
-delivery needs: one write, a short reply parsed by httptools, and no authentication exchange.
+aiohttp's client would take more than half of the time of each. This does only what they need: one
+write, a reply parsed by httptools, and no authentication exchange.
 """
 
 import asyncio
@@ -25,7 +25,10 @@ _MOST_IDLE = 2000
 _IDLE_SECONDS = 15
 _LOOKUP_SECONDS = 10
 _HEAD_BYTES = 64 * 1024
+_MOST_PER_BODY_BYTE = len("1\r\n.\r\n")
+"""As in a body that is sent in chunks of one byte."""
 _NEXT_ADDRESS_SECONDS = 0.25
+_CLOSED = "the connection was closed"
 
 
 class _Origin(NamedTuple):
@@ -35,7 +38,10 @@ class _Origin(NamedTuple):
 
 
 class _ClosedUnanswered(OutboundError):
-    """Not one byte came, as when the endpoint had just closed an idle connection."""
+    """Not one byte came, as when the endpoint had just closed an idle connection.
+
+    An invocation that was written may have run all the same, so it does not fail with this.
+    """
 
 
 class _Connection(asyncio.Protocol):
@@ -52,24 +58,24 @@ class _Connection(asyncio.Protocol):
         self._timer_at = math.inf
 
     def send(
-        self, request: bytes, limit: int, deadline: float, timeout: float
+        self, request: bytes, limit: int, deadline: float, timeout: float, is_invocation: bool
     ) -> asyncio.Future[HttpReply]:
-        self._deadline, self._timeout = deadline, timeout
+        self._deadline, self._timeout, self._is_invocation = deadline, timeout, is_invocation
         if deadline < self._timer_at:
             self._set_timer(deadline)
-        self._limit, self._received, self._status, self._body = limit, 0, 0, b""
+        self._limit, self._received, self._status, self._body = limit, 0, 0, bytearray()
         self._headers: CIMultiDict[str] = CIMultiDict()
         self.is_reusable = False
         self._reply = reply = self._loop.create_future()
         if self.transport.is_closing():
-            self.connection_lost(None)
+            self.fail(_ClosedUnanswered.broke_off(_CLOSED))
         else:
             self.transport.write(request)
         return reply
 
     def fail(self, error: OutboundError) -> None:
-        """Once a status has come, that is the answer, however its body ends."""
-        if self._reply and self._status:
+        """For a webhook, a status is the answer however its body ends."""
+        if self._reply and self._status and not self._is_invocation:
             self._finish()
         elif self._reply and not self._reply.done():
             self._reply.set_exception(error)
@@ -81,8 +87,10 @@ class _Connection(asyncio.Protocol):
         self.transport = transport
 
     def connection_lost(self, error: Exception | None) -> None:
-        kind = _ClosedUnanswered if self._reply and not self._received else OutboundError
-        self.fail(kind.broke_off("the connection was closed"))
+        if self._reply and self._status and not error and not self._states_its_length():
+            self._finish()
+        may_resend = self._reply and not (self._received or self._is_invocation)
+        self.fail((_ClosedUnanswered if may_resend else OutboundError).broke_off(_CLOSED))
 
     def data_received(self, data: bytes) -> None:
         try:
@@ -91,7 +99,7 @@ class _Connection(asyncio.Protocol):
             self.fail(OutboundError.broke_off("the reply is not valid HTTP"))
         if self._reply:
             self._received += len(data)
-            if self._received > _HEAD_BYTES + self._limit:
+            if self._received > _HEAD_BYTES + (_MOST_PER_BODY_BYTE * len(self._body)):
                 self.fail(OutboundError.broke_off("the reply's head is too long"))
 
     def on_message_begin(self) -> None:
@@ -99,7 +107,8 @@ class _Connection(asyncio.Protocol):
             raise ValueError("nothing was asked")
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self._parser.get_status_code() >= 300:  # no header of a success is read
+        status = self._parser.get_status_code()
+        if status >= 300 or (status >= 200 and self._is_invocation):
             self._headers.add(name.decode("latin-1"), value.decode("latin-1"))
 
     def on_headers_complete(self) -> None:
@@ -119,6 +128,10 @@ class _Connection(asyncio.Protocol):
             self.is_reusable = is_sent and self._parser.should_keep_alive()
             self._finish()
 
+    def _states_its_length(self) -> bool:
+        """If not, the reply ends with the connection."""
+        return "content-length" in self._headers or "transfer-encoding" in self._headers
+
     def _set_timer(self, when: float) -> None:
         if self._timer:
             self._timer.cancel()
@@ -135,7 +148,9 @@ class _Connection(asyncio.Protocol):
         reply, body, self._reply = self._reply, self._body, None
         if reply and not reply.done():
             is_cut = len(body) > self._limit
-            reply.set_result(HttpReply(self._status, self._headers, body[: self._limit], is_cut))
+            del body[self._limit :]
+            reply.set_result(HttpReply(self._status, self._headers, bytes(body), is_cut))
+        body.clear()  # or an idle connection would keep it
 
 
 class Poster:
@@ -152,7 +167,14 @@ class Poster:
         self._sweep: asyncio.TimerHandle | None = None
 
     async def post(
-        self, url: str, body: bytes, headers: Mapping[str, str], timeout: float, limit: int
+        self,
+        url: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        timeout: float,
+        limit: int,
+        *,
+        is_invocation: bool = False,
     ) -> HttpReply:
         """The caller has checked that no header holds a line break."""
         origin, first_lines = _parsed(url)
@@ -164,7 +186,7 @@ class Poster:
             was_idle = connection is not None
             connection = connection or await self._connect(origin, deadline, timeout)
             try:
-                return await connection.send(request, limit, deadline, timeout)
+                return await connection.send(request, limit, deadline, timeout, is_invocation)
             except _ClosedUnanswered:
                 if not was_idle:
                     raise

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import socket
 import ssl
 from contextlib import AsyncExitStack
@@ -7,6 +8,7 @@ import pytest
 
 from fanq.broker.runtime.outbound import AddressRules, Outbound
 from fanq.delivery.http_client import OutboundError
+from tests.broker.http.raw import until
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -32,6 +34,10 @@ class Endpoint:
     async def post(self, url=None, timeout=20):
         limits = {"timeout": timeout, "max_reply_bytes": 8}
         return await self.client.post(url or self.url, b"hello", {"a": "b"}, **limits)
+
+    async def invoke(self, **headers):
+        limits = {"timeout": 20, "max_reply_bytes": 8}
+        return await self.client.invoke("POST", self.url, b"hello", headers, **limits)
 
 
 @pytest.fixture
@@ -158,3 +164,64 @@ async def test_the_trusted_certificates_are_read_once_for_many_endpoints(endpoin
     failures = await asyncio.gather(*posts, return_exceptions=True)
 
     assert ({type(each) for each in failures}, made) == ({OutboundError}, [1])
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (b"HTTP/1.1 200 OK\r\nX-Error: 1\r\nContent-Length: 2\r\n\r\nok", (b"ok", False)),
+        (b"HTTP/1.0 200 OK\r\nX-Error: 1\r\n\r\nto end", (b"to end", False)),
+        (b"HTTP/1.0 200 OK\r\nX-Error: 1\r\n\r\n0123456789", (b"01234567", True)),
+    ],
+)
+async def test_an_invocation_gets_the_headers_and_the_body(endpoint, reply, expected):
+    _, headers, body, truncated = await (await endpoint(reply)).invoke()
+
+    assert (body, truncated) == expected
+    assert headers["x-error"] == "1"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        b"Content-Length: 5\r\n\r\n{",
+        b"Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\nno size",
+    ],
+)
+async def test_an_invocation_fails_if_its_result_is_not_whole(endpoint, rest):
+    function = await endpoint(b"HTTP/1.1 200 OK\r\n" + rest)
+
+    with pytest.raises(OutboundError, match="broke off"):
+        await function.invoke()
+
+
+async def test_an_invocation_that_may_have_run_is_not_sent_again(endpoint):
+    function = await endpoint(OK, None, OK)
+    await function.invoke()
+
+    with pytest.raises(OutboundError, match="was closed"):
+        await function.invoke()
+
+    assert len(function.requests) == 2
+
+
+async def test_an_invocation_replaces_a_connection_that_was_closed_while_idle(endpoint):
+    function = await endpoint(OK, OK)
+    await function.invoke()
+    [idle] = function.client._poster._idle_since
+    function.writers[0].close()
+    await until(idle.transport.is_closing)
+
+    assert (await function.invoke()).body == b"ok"
+
+
+async def test_the_headers_of_an_invocation_cannot_change_its_framing(endpoint):
+    function = await endpoint(OK)
+
+    with pytest.raises(OutboundError, match="header is not valid"):
+        await function.invoke(note="a\r\nx-injected: 1")
+    await function.invoke(host="function.test")
+
+    [request] = function.requests
+    assert re.findall(rb"(?im)^host: (.*)\r$", request) == [b"function.test"]

@@ -105,11 +105,10 @@ class Queues(ResourceType[Queue]):
 
     def known(self, call: Call, url: str | None, action: str) -> Queue | None:
         """A shortcut for `find`: the caller is exempt, or was allowed the same before."""
-        caller = call.caller
-        url = url or call.path
-        last = self._last_found.get(url)
-        if last and last[0] is caller and last[1] == call.region:
+        last = self._last_found.get(url or call.path)
+        if last and last[0] is call.caller and last[1] == call.region:
             return last[2]
+        caller, url = call.caller, url or call.path
         if caller.unrestricted and len(url) <= _LONGEST_URL:
             queue = self.all.get(_address_in(call, url).arn)
             is_plain = queue and not (queue.hidden or queue.kms_key)

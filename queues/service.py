@@ -1,6 +1,7 @@
 """What the SQS actions and the pumps share: finding a queue, sending to it, leasing from it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import astuple, replace
 
@@ -9,6 +10,7 @@ from fanq.core.iam.call import Call
 from fanq.core.iam.vault import Vault
 from fanq.core.resources.metrics import CounterTables
 from fanq.core.runtime.clock import SECOND, Clock, Millis
+from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.ports import Secrets
 from fanq.core.runtime.records import Records
 from fanq.queues.attempts import ReceiveAttempt
@@ -51,11 +53,20 @@ class Sqs:
         self.commit = Committer(store, self.counters, self.steps).commit
 
     async def send(
-        self, call: Call, queue: Queue, messages: Sequence[Message]
+        self, call: Call, queue: Queue, messages: Sequence[Message], reply: HeldReply | None = None
     ) -> Sequence[DedupEntry]:
         if queue.kms_key:
             messages = [await self.seal(call, queue, message) for message in messages]
-        dedups = await self.store.enqueue(queue, messages)
+        dedups = await self.store.enqueue(queue, messages, reply)
+        if reply and reply.synced:
+            reply.afterwards = partial(self._count_sent, call, queue, messages, dedups)
+        else:
+            self._count_sent(call, queue, messages, dedups)
+        return dedups
+
+    def _count_sent(
+        self, call: Call, queue: Queue, messages: Sequence[Message], dedups: Sequence[DedupEntry]
+    ) -> None:
         counters = self.counters[queue.key]
         count = len(messages)
         # Here and below, the commonest call is counted in place: a method call costs 1% of it.
@@ -74,7 +85,6 @@ class Sqs:
             self.steps.sent(call, queue, messages, dedups)
         counters.sent += count
         counters.sent_bytes += size
-        return dedups
 
     async def lease(
         self,
@@ -86,6 +96,7 @@ class Sqs:
         dead_letters: bool = True,
         refuse_at_limit: bool = False,
         attempt: ReceiveAttempt | None = None,
+        reply: HeldReply | None = None,
     ) -> list[Entry]:
         """Take what is visible now, with readable bodies."""
         if queue.kms_key:
@@ -94,7 +105,7 @@ class Sqs:
             visibility = queue.visibility_timeout * SECOND
         target = self._dead_letters(queue) if queue.redrive and dead_letters else None
         try:
-            entries = await self.store.lease(queue, count, visibility, target, attempt)
+            entries = await self.store.lease(queue, count, visibility, target, attempt, reply)
         except TooManyInFlight:
             if refuse_at_limit:
                 raise
@@ -106,6 +117,20 @@ class Sqs:
                 sealed = True
         if sealed:
             entries = await self._readable(call, queue, entries)
+        if reply and reply.synced:
+            reply.afterwards = partial(self._count_received, call, queue, entries, size, attempt)
+        else:
+            self._count_received(call, queue, entries, size, attempt)
+        return entries
+
+    def _count_received(
+        self,
+        call: Call,
+        queue: Queue,
+        entries: list[Entry],
+        size: int,
+        attempt: ReceiveAttempt | None,
+    ) -> None:
         counters, count = self.counters[queue.key], len(entries)
         if not (attempt and attempt.is_repeat):
             counters.received += count
@@ -115,7 +140,6 @@ class Sqs:
             counters.unbatched_calls += 1
         else:
             counters.count_call(count, size)
-        return entries
 
     async def _readable(self, call: Call, queue: Queue, entries: list[Entry]) -> list[Entry]:
         """A message under an older key that is now unusable holds up only its own FIFO group."""
@@ -134,11 +158,20 @@ class Sqs:
             raise refusals[0]
         return readable
 
-    async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
+    async def remove(
+        self, queue: Queue, receipts: Sequence[Receipt], reply: HeldReply | None = None
+    ) -> list[bool]:
         if queue.id in self._full_history:
             removed = await self.steps.remove(queue, receipts)
         else:
-            removed = await self.store.remove(queue, receipts)
+            removed = await self.store.remove(queue, receipts, reply)
+        if reply and reply.synced:
+            reply.afterwards = partial(self._count_removed, queue, removed)
+        else:
+            self._count_removed(queue, removed)
+        return removed
+
+    def _count_removed(self, queue: Queue, removed: list[bool]) -> None:
         counters = self.counters[queue.key]
         if len(removed) == 1 and removed[0]:
             counters.deleted += 1
@@ -146,7 +179,6 @@ class Sqs:
         else:
             counters.deleted += sum(removed)
             counters.count_call(len(removed))
-        return removed
 
     async def seal(self, call: Call, queue: Queue, message: Message) -> Message:
         """The message as `queue` stores it: under its KMS key, if it has one."""

@@ -86,18 +86,17 @@ class _Trusting:
         principals.on_change.append(self._known.clear)
 
     def identify(self, request: Request, peer: Peer) -> Identified:
-        place = request.header_index.authorization
-        if not place:
+        credential = request.fields[request.header_index.authorization].partition(b",")[0]
+        if known := self._known.get(credential):
+            return known
+        if not request.header_index.authorization:
             if request.query and sigv4.is_presigned(request):
                 token = parse_qs(request.query).get("X-Amz-Security-Token", [""])[0]
                 return self._claimed(unquote(request.query), token)
             return self._unsigned
-        credential = request.fields[place].partition(b",")[0]
-        if known := self._known.get(credential):
-            return known
         token = request.header(sigv4.TOKEN_HEADER).decode("latin-1")
         claimed = self._claimed(credential.decode("latin-1"), token)
-        return remember(self._known, credential, claimed, _REMEMBERED)
+        return remember(self._known, credential, claimed, _REMEMBERED) if credential else claimed
 
     def _claimed(self, text: str, token: str) -> Identified:
         found = _CREDENTIAL.search(text)

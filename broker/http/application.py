@@ -59,7 +59,7 @@ async def serve_aws(web_request: web.Request) -> web.StreamResponse:
         reply.force_close()
         return reply
     with answering(web_request, cancellable=True):
-        dispatching = server.connections.batch.dispatch(head, client)
+        dispatching = server.connections.batch.dispatch(head, client, None)
         reply = _reply(await run_to_completion(web_request, client, dispatching))
     if server.connections.closing:
         reply.force_close()

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeAlias, cast
 
-from fanq.broker.http.request_batch import Dispatch, RequestBatch
+from fanq.broker.http.request_batch import Dispatch, Refuse, RequestBatch
 from fanq.broker.wire import limits
-from fanq.broker.wire.messages import Client, Request, Response, as_bytes
+from fanq.broker.wire.messages import Client, Request, as_bytes
 from fanq.core.api.errors import ApiError
 from fanq.core.runtime.log import log
 
@@ -26,7 +26,8 @@ class HttpConnections:
     def __init__(
         self,
         dispatch: Dispatch,
-        refuse: Callable[[Request, ApiError], Response],
+        refuse: Refuse,
+        refuse_held: Refuse,
         passes_health_check: Callable[[Request, Client], bool],
         load_aiohttp: Callable[[], Awaitable[ProtocolFactory]],
         most: int,
@@ -37,7 +38,7 @@ class HttpConnections:
         self.open: set[HttpConnection] = set()
         self.handshakes: dict[HttpConnection, tuple[socket.socket, asyncio.Task[None]]] = {}
         """The connections that will open if their TLS handshake succeeds."""
-        self.batch = RequestBatch(dispatch)
+        self.batch = RequestBatch(dispatch, refuse_held)
         self.unanswered_bytes = 0
         self.closing = False
         self._load_aiohttp = load_aiohttp

@@ -21,6 +21,7 @@ from fanq.broker.wire.shapes import excerpt
 from fanq.core.api.actions import Action, Api
 from fanq.core.api.errors import ApiError
 from fanq.core.iam.call import Call
+from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.ids import new_uuid
 from fanq.core.runtime.log import log
 
@@ -58,7 +59,9 @@ class Dispatcher:
         self._timings = node.timings
         self._calls_until_timed = 1
 
-    async def dispatch(self, request: Request, client: Client) -> Response:
+    async def dispatch(
+        self, request: Request, client: Client, held_reply: HeldReply | None = None
+    ) -> Response:
         """The hot path. What most calls need is written out here, and the rest is called."""
         fields, header_index = request.fields, request.header_index
         operation = self._by_target.get(
@@ -93,12 +96,14 @@ class Dispatcher:
                 fields[header_index.trace].decode("latin-1") if header_index.trace else None,
                 operation.over_query,
                 request,
+                held_reply,
             )
             if action.inline and not self.interceptors:
                 result = await action.handler(
                     self._services[action.service], call, operation.read(source)
                 )
             else:
+                call.held_reply = None  # what stands around the action relies on its outcome
                 result = await self._in_task(self._act(operation, call, operation.read(source)))
             return operation.write(result, new_uuid())
         except ApiError as error:
@@ -108,7 +113,12 @@ class Dispatcher:
             return self._refuse_call(api, action, operation.refuse, internal_failure())
         finally:
             if stop_timing:
-                stop_timing()
+                _once_replied(held_reply, stop_timing)
+
+    def refuse_held(self, request: Request, error: ApiError) -> Response:
+        """In place of a reply that was held for a sync, which has failed."""
+        operation, _ = self._router.route(request)
+        return self._refuse_call(operation.api, operation.action, operation.refuse, error)
 
     async def dispatch_stream(
         self, api: Api, request: Request, client: Client, stream: "Stream"
@@ -237,6 +247,13 @@ class Dispatcher:
 
 def internal_failure() -> ApiError:
     return ApiError("InternalFailure", "The request failed. The broker's log says why.", 500)
+
+
+def _once_replied(held_reply: HeldReply | None, callback: Callable[[], None]) -> None:
+    if held_reply and held_reply.synced:
+        held_reply.synced.add_done_callback(lambda _: callback())
+    else:
+        callback()
 
 
 def _refuse(refuse: Refuse, error: ApiError) -> Response:

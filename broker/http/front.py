@@ -5,11 +5,12 @@ A connection's requests are answered one at a time, so pipelined replies leave i
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import cast
 
 from fanq.broker.http.connection import HttpConnection, HttpConnections
 from fanq.broker.http.plain_requests import NotPlain, PlainRequests, health_check
-from fanq.broker.wire.limits import MAX_PIPELINED_BYTES, SMALL_REQUEST_BYTES
+from fanq.broker.wire.limits import MAX_PIPELINED_BYTES
 from fanq.broker.wire.messages import Request, Response, as_bytes
 from fanq.core.runtime.ids import new_uuid
 from fanq.core.runtime.log import log
@@ -27,21 +28,20 @@ class FrontConnection(HttpConnection):
 
     def data_received(self, data: bytes) -> None:
         # Nearly always these bytes are one whole request, which needs no buffer.
-        if self._at_rest:
-            requests = self._requests
-            try:
-                request = requests.read(data)
-            except NotPlain:
-                request = None  # `_buffered` will find the same, and hand over
-            size = requests.size
-            if request is not None and (size <= SMALL_REQUEST_BYTES or self._hold(size)):
-                self._at_rest, self._answering = False, True
-                self._batch.add(self, request)
-                if len(data) == size:
-                    return
-                data = data[size:]
-        self._at_rest = False
-        super().data_received(data)
+        if self._at_rest and (request := self._requests.read_small(data) or self._read_large(data)):
+            self._at_rest, self._answering = False, True
+            self._batch.add(self, request)
+        else:
+            self._at_rest = False
+            super().data_received(data)
+
+    def _read_large(self, data: bytes) -> Request | None:
+        """The request, if `data` is all of it and no more. It counts toward the limit of bytes."""
+        with suppress(NotPlain):  # `_buffered` will find the same, and hand over
+            request = self._requests.read(data)
+            if request and len(data) == self._requests.size and self._hold(len(data)):
+                return request
+        return None
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -81,9 +81,8 @@ class FrontConnection(HttpConnection):
             self.end_answer()
             self._buffered()
         else:
-            self._answering, self.cancel_answer = False, None
-            self._sweeps = 0
-            self._at_rest = True
+            # `cancel_answer` may stay, since it is used only during a wait or a stream.
+            self._answering, self._sweeps, self._at_rest = False, 0, True
 
     def abort(self, error: BaseException) -> None:
         if isinstance(error, Exception):
@@ -142,6 +141,10 @@ class _ServedRequests(PlainRequests):
     def __init__(self, other_service: Callable[[Request], str]) -> None:
         super().__init__()
         self._other_service = other_service
+
+    def read_small(self, data: bytes) -> Request | None:
+        request = super().read_small(data)
+        return None if request and self._other_service(request) else request
 
     def read(self, data: bytes) -> Request | None:
         request = super().read(data)

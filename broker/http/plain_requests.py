@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import httptools
 
-from fanq.broker.wire.limits import KIB, MAX_BODY_BYTES
+from fanq.broker.wire.limits import KIB, MAX_BODY_BYTES, SMALL_REQUEST_BYTES
 from fanq.broker.wire.messages import HeaderIndex, Request
 
 MatchHead: TypeAlias = Callable[[bytes, int, int], re.Match[bytes] | None]
@@ -75,6 +75,14 @@ class PlainRequests:
         if len(data) < end:
             return None
         return Request("POST", fields[1].decode(), "", fields, self._header_index, data[start:end])
+
+    def read_small(self, data: bytes) -> Request | None:
+        """A shortcut for `read`: `data` is one small request, with the same headers as the last."""
+        if len(data) <= SMALL_REQUEST_BYTES and (head := self._match(data, 0, _LONGEST_HEAD)):
+            fields, body = head.groups(), data[head.end() :]
+            if len(body) == int(fields[self._content_length]):
+                return Request("POST", fields[1].decode(), "", fields, self._header_index, body)
+        return None
 
     def _learn(self, data: bytes) -> re.Match[bytes] | None:
         end = data.find(b"\r\n\r\n", 0, _LONGEST_HEAD)

@@ -2,16 +2,21 @@
 
 A worker task takes one request after another until one of them has to wait. That request then has
 the task to itself, and other workers take the rest. So an action may use all of asyncio.
+
+The commonest calls do not wait even for a sync. They end at once, and their replies are held here.
 """
 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, cast
 
 from fanq.broker.wire.messages import Client, Request, Response, http_date
+from fanq.core.api.errors import ApiError
+from fanq.core.runtime.held_reply import HeldReply
 
-Dispatch: TypeAlias = Callable[[Request, Client], Coroutine[Any, Any, Response]]
+Dispatch: TypeAlias = Callable[[Request, Client, HeldReply | None], Coroutine[Any, Any, Response]]
+Refuse: TypeAlias = Callable[[Request, ApiError], Response]
 
 
 class Requester(Protocol):
@@ -26,6 +31,9 @@ class Requester(Protocol):
         """End the connection, since its request was cancelled or met a fault of ours."""
 
 
+_Held: TypeAlias = tuple[Requester, Request, Response, Callable[[], None] | None]
+
+
 class RequestBatch:
     """The requests that arrive together are all read, then all acted on, then all answered.
 
@@ -36,52 +44,54 @@ class RequestBatch:
     loop: asyncio.AbstractEventLoop
     """Set when a connection opens, since asking asyncio for it costs a system call."""
 
-    def __init__(self, dispatch: Dispatch) -> None:
+    def __init__(self, dispatch: Dispatch, refuse_held: Refuse) -> None:
         self.dispatch = dispatch
+        self._refuse_held = refuse_held
         self._requests: deque[tuple[Requester, Request]] = deque()
         """Not begun yet. Either `_share_out` is scheduled, or a worker is waking for each."""
         self._replies: list[tuple[Requester, Response]] = []
+        self._held: dict[asyncio.Future[None], list[_Held]] = {}
+        """By the sync that they wait for."""
         self._workers: set[asyncio.Task[None]] = set()
         self._idle: list[asyncio.Future[None]] = []
-        self._max_idle = 256
+        self._max_idle = 1024
         self._waking = 0
         """Workers that have been woken and have not run yet."""
         self._will_share_out = False
         self._will_write = False
-        self._is_acting = False
-        """The request that began last has not ended."""
-        self._expects_waits = False
-        """In the last batch a request had to wait, so those of the next are likely to."""
+        self._last_client = 0
+        self._has_one_client = False
+        """The last two requests came over one connection. Two clients that take turns are each
+        alone too, but do better to fall into step and share their syncs."""
 
     def add(self, requester: Requester, request: Request) -> None:
         self._requests.append((requester, request))
-        if not self._waking:
-            self._wake_worker()
+        if self._will_share_out:
             return
-        if not self._will_share_out:
+        self._has_one_client, self._last_client = id(requester) == self._last_client, id(requester)
+        if self._waking:
             self._will_share_out = self._will_write = True
             self.loop.call_soon(self._share_out)
-        if self._expects_waits:  # requests must begin together to share a sync
-            self._wake_worker()
+        else:
+            self._wake_workers(1)
 
     async def close(self) -> None:
         """Ends the idle workers, and the others once their requests end."""
         self._max_idle = 0
-        for _ in range(len(self._idle)):
-            self._wake_worker()
+        self._wake_workers(len(self._idle))
         await asyncio.sleep(0)
 
-    def _wake_worker(self) -> None:
-        self._waking += 1
-        while self._idle:
-            woken = self._idle.pop()
+    def _wake_workers(self, count: int) -> None:
+        self._waking += count
+        idle = self._idle
+        for _ in range(count):
+            try:
+                idle.pop().set_result(None)
             # The application that embeds the broker may have cancelled every task of its loop.
-            if not woken.done():
-                woken.set_result(None)
-                return
-        worker = self.loop.create_task(self._work())
-        self._workers.add(worker)
-        worker.add_done_callback(self._worker_ended)
+            except (IndexError, asyncio.InvalidStateError):
+                worker = self.loop.create_task(self._work())
+                self._workers.add(worker)
+                worker.add_done_callback(self._worker_ended)
 
     def _worker_ended(self, worker: asyncio.Task[None]) -> None:
         self._workers.discard(worker)
@@ -90,47 +100,78 @@ class RequestBatch:
             self._share_out()
 
     async def _work(self) -> None:
-        requests, task = self._requests, asyncio.current_task()
+        requests, replies, idle = self._requests, self._replies, self._idle
+        create_future, task = self.loop.create_future, asyncio.current_task()
         assert task
-        cancel = task.cancel
+        cancel, held = task.cancel, HeldReply()
         while True:
             self._waking -= 1
+            held.is_alone = self._has_one_client and len(requests) == 1 and self._is_only_call()
             while requests:
                 requester, request = requests.popleft()
                 requester.cancel_answer = cancel
-                self._is_acting = True
                 try:
-                    response = await self.dispatch(request, requester.client)
+                    response = await self.dispatch(request, requester.client, held)
                 except (Exception, asyncio.CancelledError) as error:
                     requester.abort(error)
                     return
-                self._is_acting = False
-                self._replies.append((requester, response))
+                if held.synced:
+                    waiting = self._held.get(held.synced) or self._hold_for(held.synced)
+                    waiting.append((requester, request, response, held.afterwards))
+                    held.synced = held.afterwards = None
+                    del requester, request, response, waiting
+                    continue
+                replies.append((requester, response))
                 del requester, request, response  # or an idle worker would keep them
                 if self._will_write:
                     continue
-                if not requests and len(self._workers) == len(self._idle) + 1:
+                if not requests and self._is_only_call():
                     self._write_replies()  # no other request is in progress to wait for
                     break  # a pipelined one that follows it waits for the loop's next turn
                 self._will_write = True
                 self.loop.call_soon(self._write_replies)
-            if len(self._idle) >= self._max_idle:
+            if len(idle) >= self._max_idle:
                 return
-            self._idle.append(woken := self.loop.create_future())
+            idle.append(woken := create_future())
             await woken
+
+    def _is_only_call(self) -> bool:
+        """For the worker that asks."""
+        return len(self._workers) == len(self._idle) + 1 and not (self._held or self._will_write)
 
     def _share_out(self) -> None:
         """Runs after a batch's first worker, and wakes one for each request that it has left."""
-        self._will_share_out, self._expects_waits = False, self._is_acting
-        while self._waking < len(self._requests):
-            self._wake_worker()
+        self._will_share_out = False
+        if len(self._requests) > self._waking:
+            self._wake_workers(len(self._requests) - self._waking)
+        self._write_replies()
+
+    def _hold_for(self, synced: asyncio.Future[None]) -> list[_Held]:
+        synced.add_done_callback(self._release)
+        return self._held.setdefault(synced, [])
+
+    def _release(self, synced: asyncio.Future[None]) -> None:
+        failure = synced.exception()
+        for requester, request, response, afterwards in self._held.pop(synced):
+            try:
+                if failure:
+                    response = self._refuse_held(request, cast(ApiError, failure))
+                elif afterwards:
+                    afterwards()
+            except Exception as error:
+                requester.abort(error)
+            else:
+                self._replies.append((requester, response))
         self._write_replies()
 
     def _write_replies(self) -> None:
-        replies, self._replies, self._will_write = self._replies, [], False
+        self._will_write = False
+        if not self._replies:
+            return
         date = http_date()
-        for requester, response in replies:
+        for requester, response in self._replies:
             try:
                 requester.reply(response, date)
             except Exception as error:
                 requester.abort(error)
+        self._replies.clear()

@@ -19,6 +19,7 @@ from fanq.broker.settings import Settings, is_open
 from fanq.broker.wire.messages import Client, Request, Response
 from fanq.core.api.errors import ApiError
 from fanq.core.runtime.catalog import Row
+from fanq.core.runtime.held_reply import HeldReply
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -53,6 +54,7 @@ class Server:
         self.connections = HttpConnections(
             self._dispatch_later,
             lambda request, error: self.dispatcher.refuse(request, error),
+            lambda request, error: self.dispatcher.refuse_held(request, error),
             self._passes_health_check,
             self._aiohttp,
             settings.max_connections,
@@ -228,12 +230,14 @@ class Server:
         self._prepared.clear()
         self.connections.batch.dispatch = self._dispatch_later
 
-    async def _dispatch_later(self, request: Request, client: Client) -> Response:
+    async def _dispatch_later(
+        self, request: Request, client: Client, held_reply: HeldReply | None
+    ) -> Response:
         try:
             await self.until_prepared()
         except ApiError as error:
             return self.dispatcher.refuse(request, error)
-        return await self.dispatcher.dispatch(request, client)
+        return await self.dispatcher.dispatch(request, client, held_reply)
 
     async def _aiohttp(self) -> ProtocolFactory:
         # Importing aiohttp takes longer than the event loop may be held.

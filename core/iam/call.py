@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from fanq.core.api.arn import Arn
 from fanq.core.iam.caller import Caller
+from fanq.core.runtime.held_reply import HeldReply
 
 Keys: TypeAlias = Mapping[str, str | tuple[str, ...] | None]
 """Condition keys. None stands for a value that AWS would supply and fanq does not know."""
@@ -63,6 +64,8 @@ class Call(Struct, gc=False):
     over_query: bool = False
     request: Headers | None = None
     """None in a call that the broker makes itself."""
+    held_reply: HeldReply | None = None
+    """Set if the reply can wait for a sync by itself."""
     keys: Keys | None = None
     """Condition keys that come from the call's parameters, such as its tags."""
 

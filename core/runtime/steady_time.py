@@ -122,7 +122,10 @@ class SteadyTime:
     def _observe(self, uptime: Nanos, least: Nanos, most: Nanos) -> None:
         """Take in that the wall clock is between `least` and `most` ahead of the uptime."""
         self._next_milli_at = 0  # the offset may change
-        elapsed, self._observed_at = max(0, uptime - self._observed_at), uptime
+        observed_at, self._observed_at = self._observed_at, uptime
+        if least <= self._offset <= most and not (self._step or self._is_ahead):
+            return  # as nearly always
+        elapsed = max(0, uptime - observed_at)
         if least > self._offset + DRIFT:
             self._wait_out_step(uptime, least)
             return

@@ -36,7 +36,7 @@ async def delete_message(sqs: Sqs, call: Call, request: DeleteMessageRequest) ->
     url, action = request.queue_url, "DeleteMessage"
     queue = sqs.queues.known(call, url, action) or await sqs.queues.find(call, url, action)
     receipt, _ = sqs.handles.read(queue, request.receipt_handle)
-    [removed] = await sqs.remove(queue, (receipt,))
+    [removed] = await sqs.remove(queue, (receipt,), call.held_reply)
     if not removed:
         raise _expired(request.receipt_handle)
 
@@ -59,7 +59,8 @@ async def delete_message_batch(
                 readable.append(entry)
             except ApiError as error:
                 result.failed.append(Failed.of(entry, error))
-    for entry, removed in zip(readable, await sqs.remove(queue, receipts), strict=True):
+    outcomes = await sqs.remove(queue, receipts, call.held_reply)
+    for entry, removed in zip(readable, outcomes, strict=True):
         if removed:
             result.successful.append(Succeeded(entry.id))
         else:

@@ -75,6 +75,7 @@ async def receive_message(
             visibility,
             refuse_at_limit=not (wait or queue.fifo),
             attempt=attempt,
+            reply=call.held_reply,
         )
     except TooManyInFlight:
         await sqs.store.until_synced(queue)
@@ -124,7 +125,8 @@ async def _long_poll(
         if current is not queue:
             queue = current
             sqs.queues.authorise(call, "ReceiveMessage", queue)
-        if entries := await sqs.lease(call, queue, count, visibility, attempt=attempt):
+        reply = call.held_reply
+        if entries := await sqs.lease(call, queue, count, visibility, attempt=attempt, reply=reply):
             return entries
         seconds = deadline - real_time()
     if attempt and call.peer.is_connected():

@@ -85,7 +85,7 @@ async def send_message(sqs: Sqs, call: Call, request: SendMessageRequest) -> Sen
     message = _message(queue, call, request, sqs.clock.now(), body_md5)
     if message.size > queue.maximum_message_size:
         raise sending.too_large(queue)
-    dedups = await sqs.send(call, queue, (message,))
+    dedups = await sqs.send(call, queue, (message,), call.held_reply)
     result = SendMessageResult(message.id, message.body_md5)
     if dedups or request.message_attributes or request.message_system_attributes:
         _complete(result, request, message, dedups[0] if dedups else None)
@@ -126,7 +126,7 @@ async def send_message_batch(
             f"Batch requests cannot be longer than {limits.MESSAGE_BYTES} bytes. "
             f"You have sent {size} bytes.",
         )
-    dedups = await sqs.send(call, queue, messages)
+    dedups = await sqs.send(call, queue, messages, call.held_reply)
     for entry, message, dedup in zip(accepted, messages, dedups or repeat(None)):  # noqa: B905
         sent = SentEntry(message.id, message.body_md5, None, None, None, entry.id)
         if dedup or entry.message_attributes or entry.message_system_attributes:

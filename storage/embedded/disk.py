@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+from collections.abc import Iterator
 from itertools import chain
 from time import perf_counter
 
@@ -95,29 +96,32 @@ class Disk:
     # What the group commit calls
 
     def write(self) -> Statement | None:
+        journal = self._state.journal
+        if not journal:
+            return self._write_transaction(iter(self.records.take_staged()), None)
+        self._syncing_queues, journal.changed_queues = journal.changed_queues, set()
+        size, position = journal.staged_blocks * BLOCK_BYTES, self._state.position()
+        step_bytes = self._checkpoints.due_bytes() if self._checkpoints.current else None
+        if step_bytes is not None or size > _LARGE_COMMIT_BYTES:
+            self._space.before_write(size + 2 * (step_bytes or 0))
+        elif not self.records.staged and journal.is_one_row():  # the usual case
+            if self._slow_syncs or self._database.commit_seconds >= SLOW_SYNC_SECONDS:
+                self._count_slow_syncs()
+            self._database.prepare_write()
+            return journal.take_row(position)
+        statements = chain(journal.take_staged(position), self.records.take_staged())
+        return self._write_transaction(statements, step_bytes)
+
+    def _write_transaction(
+        self, statements: Iterator[Statement], step_bytes: int | None
+    ) -> Statement | None:
         """A step of the checkpoint needs memory to hold no unwritten change, so it comes last."""
-        journal, statements = self._state.journal, iter(self.records.take_staged())
-        step_bytes, size = None, 0
-        if journal:
-            step_bytes = self._checkpoints.due_bytes()
-            size = journal.staged_blocks * BLOCK_BYTES + 2 * (step_bytes or 0)
-            if size > _LARGE_COMMIT_BYTES or step_bytes is not None:
-                self._space.before_write(size)
-            self._syncing_queues, journal.changed_queues = journal.changed_queues, set()
-            statements = chain(journal.take_staged(self._state.position()), statements)
-        first, second = next(statements, None), next(statements, None)
+        first = next(statements, None)
         if not first and step_bytes is None:
             return None
-        if self._database.commit_seconds < SLOW_SYNC_SECONDS:
-            self._slow_syncs = 0
-        elif size <= _LARGE_COMMIT_BYTES and not self.records.syncing:  # a large one takes longer
-            self._note_slow_sync()
-        if not second and step_bytes is None:  # the usual case
-            self._database.prepare_write()
-            return first
         connection = self._database.begin()
         try:
-            for statement in chain(filter(None, (first, second)), statements):
+            for statement in chain([first] if first else [], statements):
                 connection.execute(*statement)
             if step_bytes is not None:
                 self._checkpoints.step(step_bytes)
@@ -153,8 +157,9 @@ class Disk:
     def _staged_bytes(self) -> int:
         return self._state.journal.staged_blocks * BLOCK_BYTES if self._state.journal else 0
 
-    def _note_slow_sync(self) -> None:
-        self._slow_syncs += 1
+    def _count_slow_syncs(self) -> None:
+        is_slow = self._database.commit_seconds >= SLOW_SYNC_SECONDS
+        self._slow_syncs = self._slow_syncs + 1 if is_slow else 0
         if self._slow_syncs == _SLOW_SYNCS_TO_TELL and self._may_suggest_interval:
             self._may_suggest_interval = False
             log.info(

@@ -13,14 +13,15 @@ from time import perf_counter
 from typing import Protocol
 
 from fanq.core.api.errors import StoreUnavailable
+from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.log import log
 from fanq.core.runtime.work_budget import RESTING_TURNS
 from fanq.storage.embedded.sqlite.database import SqliteDatabase, Statement
 from fanq.storage.options import StoreOptions
 
 _GATHER_SECONDS = 0.001
-_LEAST_SYNC_TO_HOLD = 0.002
-"""After a shorter sync no group is held back, since timers count whole milliseconds."""
+_LEAST_SYNC_TO_DELAY = 0.002
+"""After a shorter sync no group is delayed, since timers count whole milliseconds."""
 
 
 class GroupWriter(Protocol):
@@ -34,10 +35,12 @@ class GroupWriter(Protocol):
 
 
 class _Group:
-    __slots__ = ("callers", "is_large", "reports", "resting_turns")
+    __slots__ = ("callers", "is_large", "reports", "resting_turns", "shared")
 
     def __init__(self) -> None:
         self.callers: list[asyncio.Future[None]] = []
+        self.shared: asyncio.Future[None] | None = None
+        """For the held replies. It is among `callers` once for each of them."""
         self.reports: list[Callable[[], object]] = []
         self.is_large = False
         self.resting_turns = 0
@@ -55,7 +58,7 @@ class GroupCommit:
         self._next: _Group | None = None
         """Set while memory holds changes that no transaction does."""
         self._syncing: _Group | None = None
-        self._hold: asyncio.Handle | None = None
+        self._delay: asyncio.Handle | None = None
         """Set while the next group waits for the callers of the last one."""
         self._expected_callers = 0
 
@@ -71,7 +74,7 @@ class GroupCommit:
     def _next_group(self) -> _Group:
         if self._next is None:
             self._next = _Group()
-            if not (self._syncing or self._hold):
+            if not (self._syncing or self._delay):
                 self._gather_soon()
         return self._next
 
@@ -81,9 +84,22 @@ class GroupCommit:
         # Each caller has its own future, because one that is cancelled must not stop the rest.
         future = self._loop.create_future()
         callers.append(future)
-        if self._hold and len(callers) >= self._expected_callers:
-            self._end_hold()
+        if self._delay and len(callers) >= self._expected_callers:
+            self._end_delay()
         return future
+
+    def holds(self, reply: HeldReply | None) -> bool:
+        """Make the reply wait as for `synced`. If there is none, the caller has to wait itself."""
+        if reply is None:
+            return False
+        if reply.is_alone and not self._next and self._commit_alone():
+            return True
+        group = self._next or self._next_group()
+        reply.synced = group.shared = group.shared or self._loop.create_future()
+        group.callers.append(reply.synced)
+        if self._delay and len(group.callers) >= self._expected_callers:
+            self._end_delay()
+        return True
 
     async def until_synced(self, *, staged: bool = True) -> None:
         """For a read, which starts no commit. Unless `staged`, it saw none of the next group."""
@@ -106,6 +122,19 @@ class GroupCommit:
     def fail(self, error: BaseException) -> StoreUnavailable:
         """Give up every change that no transaction holds, and refuse those who wait for them."""
         return self._refuse(None, error)
+
+    def _commit_alone(self) -> bool:
+        """Commit with no group and no turn of the loop, if that is quick. A failure is raised."""
+        if self._database.commits_are_slow or self._delay or self._thread.is_busy:
+            return False
+        started = perf_counter()
+        try:
+            if last := self._writer.write():
+                self._database.commit(last)
+        except Exception as error:
+            raise self.fail(error) from error
+        self._committed(started)
+        return True
 
     def _gather_soon(self) -> None:
         if self._next:
@@ -147,36 +176,36 @@ class GroupCommit:
         if error := outcome.exception():
             self._refuse(group, error)
             return
-        self._hold_for(group.callers)
-        if not self._hold:
+        self._delay_for(group.callers)
+        if not self._delay:
             self._gather_soon()
         self._acknowledge(group, started)
 
-    def _hold_for(self, answered: list[asyncio.Future[None]]) -> None:
+    def _delay_for(self, answered: list[asyncio.Future[None]]) -> None:
         """Keep the next group open for the next calls of the clients that are being answered.
 
         Were it to start at once, clients would fall into two halves that each wait out the other's
-        sync. It is held while calls keep coming, for about the time of one sync at most.
+        sync. It stays open while calls keep coming, for about the time of one sync at most.
         """
         sync_seconds = self._database.commit_seconds
-        if answered and sync_seconds >= _LEAST_SYNC_TO_HOLD:
+        if answered and sync_seconds >= _LEAST_SYNC_TO_DELAY:
             waiting = len(self._next.callers) if self._next else 0
             self._expected_callers = waiting + len(answered)
-            self._extend_hold(waiting, sync_seconds / 3, pauses=3)
+            self._extend_delay(waiting, sync_seconds / 3, pauses=3)
 
-    def _extend_hold(self, seen: int, pause: float, pauses: int) -> None:
+    def _extend_delay(self, seen: int, pause: float, pauses: int) -> None:
         def look_again() -> None:
             if self._next and len(self._next.callers) > seen and pauses > 1:
-                self._extend_hold(len(self._next.callers), pause, pauses - 1)
+                self._extend_delay(len(self._next.callers), pause, pauses - 1)
             else:
-                self._end_hold()
+                self._end_delay()
 
-        self._hold = self._loop.call_later(pause, look_again)
+        self._delay = self._loop.call_later(pause, look_again)
 
-    def _end_hold(self) -> None:
-        if self._hold:
-            self._hold.cancel()
-        self._hold = None
+    def _end_delay(self) -> None:
+        if self._delay:
+            self._delay.cancel()
+        self._delay = None
         self._gather_soon()
 
     def _acknowledge(self, group: _Group, started: float) -> None:
@@ -185,6 +214,9 @@ class GroupCommit:
         for future in group.callers:
             if not future.done():
                 future.set_result(None)
+        self._committed(started)
+
+    def _committed(self, started: float) -> None:
         self._writer.committed()
         if self._options.on_commit:
             self._options.on_commit(perf_counter() - started)

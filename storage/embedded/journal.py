@@ -162,16 +162,25 @@ class Journal:
             yield f"PRAGMA user_version = {FORMAT}", ()
         if self._joining_deep:
             yield from self._page_deep()
-        staged, is_huge = self.staged, self.staged_blocks > _ROW_BLOCKS
-        self.staged, self.staged_blocks = [], 0
-        if not staged and position.sequence == self._last_sequence:
-            return
+        if self.staged_blocks > _ROW_BLOCKS and (staged := self.staged):
+            for change in staged:
+                self.staged = [change]
+                yield self.take_row(position)
+        elif self.staged or position.sequence != self._last_sequence:
+            yield self.take_row(position)
+        self.staged_blocks = 0
+
+    def is_one_row(self) -> bool:
+        """Whether `take_row` does all that `take_staged` would, in a commit that is not huge."""
+        return bool(self.staged) and not (self._joining_deep or self._has_older_format)
+
+    def take_row(self, position: Position) -> Statement:
+        changes, self.staged, self.staged_blocks = self.staged, [], 0
+        row = self._database.cipher.seal(_encode(Commit(position, changes)))
         self._last_sequence = position.sequence
-        for changes in [[change] for change in staged] if is_huge and staged else [staged]:
-            row = self._database.cipher.seal(_encode(Commit(position, changes)))
-            self._last_row += 1
-            self.written_bytes += len(row)
-            yield "INSERT INTO journal VALUES (?, ?)", (self._last_row, row)
+        self._last_row += 1
+        self.written_bytes += len(row)
+        return "INSERT INTO journal VALUES (?, ?)", (self._last_row, row)
 
     def _page_deep(self) -> Iterator[Statement]:
         while self._joining_deep:

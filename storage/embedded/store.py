@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from fanq.core.runtime.catalog import Edit, Row, StaleCatalog
 from fanq.core.runtime.clock import NEVER, Clock, Millis
+from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.ports import StoreUsage
 from fanq.core.runtime.turns import in_turns, rest
 from fanq.queues import lifecycle
@@ -146,15 +147,18 @@ class EmbeddedStore:
 
     # Messages
 
-    async def enqueue(self, queue: Queue, messages: Sequence[Message]) -> Sequence[DedupEntry]:
+    async def enqueue(
+        self, queue: Queue, messages: Sequence[Message], reply: HeldReply | None = None
+    ) -> Sequence[DedupEntry]:
         backlog = self._backlogs.get(queue.id) or self._state.open(queue)
         if self._state.room.allowance <= 0 or self.options.max_stored_bytes:
             self._state.check_room()
         try:
-            dedups = self._state.admit(backlog, messages, self._clock.now())
+            # They were sent a moment ago, and to read the clock again costs 1% of the call.
+            dedups = self._state.admit(backlog, messages, messages[0].sent_at if messages else 0)
         except MemoryError as error:  # a deduplication id must not stay without its message
             raise self._commit.fail(error) from error
-        if self._durable:
+        if self._durable and not self._commit.holds(reply):
             await self._commit.synced()
         return dedups
 
@@ -186,6 +190,7 @@ class EmbeddedStore:
         visibility: Millis,
         dead_letters: DeadLetters | None,
         attempt: ReceiveAttempt | None = None,
+        reply: HeldReply | None = None,
     ) -> list[Entry]:
         state = self._state
         while True:
@@ -233,7 +238,8 @@ class EmbeddedStore:
             state.put_dedups([attempt.first_dedup(entries, now)])
         if state.journal:
             state.journal.leased(queue.id, slots)
-            await self._commit.synced()
+            if not self._commit.holds(reply):
+                await self._commit.synced()
         return entries
 
     async def wait(self, queue: Queue, seconds: float | None) -> bool:
@@ -281,7 +287,9 @@ class EmbeddedStore:
             await self._commit.synced()
         return outcomes
 
-    async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
+    async def remove(
+        self, queue: Queue, receipts: Sequence[Receipt], reply: HeldReply | None = None
+    ) -> list[bool]:
         backlog, now = self._current(queue) or await self._catch_up(queue)
         removed: dict[int, Slot] = {}
         outcomes = []
@@ -292,7 +300,7 @@ class EmbeddedStore:
             if slot and honoured:
                 removed[sequence] = slot
         self._state.drop(backlog, list(removed.values()), now)
-        if self._durable:
+        if self._durable and not self._commit.holds(reply):
             await self._commit.synced()
         return outcomes
 

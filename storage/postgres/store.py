@@ -10,6 +10,7 @@ from typing import Self
 from fanq.core.api.errors import ApiError, SetupError, StoreUnavailable
 from fanq.core.runtime.catalog import Edit, StaleCatalog
 from fanq.core.runtime.clock import Clock, Millis
+from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.log import log
 from fanq.core.runtime.ports import StoreUsage
 from fanq.queues import errors
@@ -141,7 +142,9 @@ class PostgresStore:
 
     # Messages
 
-    async def enqueue(self, queue: Queue, messages: Sequence[Message]) -> Sequence[DedupEntry]:
+    async def enqueue(
+        self, queue: Queue, messages: Sequence[Message], reply: HeldReply | None = None
+    ) -> Sequence[DedupEntry]:
         steps = self._steps_for(queue)
         if isinstance(steps, StandardSteps):
             await self._database.submit(steps.enqueue, messages, weight(messages))
@@ -191,6 +194,7 @@ class PostgresStore:
         visibility: Millis,
         dead_letters: DeadLetters | None,
         attempt: ReceiveAttempt | None = None,
+        reply: HeldReply | None = None,
     ) -> list[Entry]:
         request = LeaseRequest(count, visibility, dead_letters, attempt)
         try:
@@ -233,7 +237,9 @@ class PostgresStore:
         step = self._steps_for(queue).renew
         return await self._database.submit(step, changes, len(changes) * MESSAGE_WEIGHT)
 
-    async def remove(self, queue: Queue, receipts: Sequence[Receipt]) -> list[bool]:
+    async def remove(
+        self, queue: Queue, receipts: Sequence[Receipt], reply: HeldReply | None = None
+    ) -> list[bool]:
         steps, size = self._steps_for(queue), len(receipts) * MESSAGE_WEIGHT
         if isinstance(steps, FifoSteps):
             return await self._database.submit(steps.remove, receipts, size)

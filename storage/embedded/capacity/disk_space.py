@@ -102,10 +102,12 @@ class DiskSpace:
                 self._reserve.resize(self._reserve.size - lacking)
         self._limit_log()
 
-    def refill_reserve(self) -> None:
+    def refill_reserve(self, *, may_shrink: bool = True) -> None:
         self._measure_free()
         spare = max(0, self._free - 2 * _WORKING_BYTES)
-        self._reserve.resize(min(self._reserve_wanted(), self._reserve.size + spare))
+        size = min(self._reserve_wanted(), self._reserve.size + spare)
+        if may_shrink or size > self._reserve.size:
+            self._reserve.resize(size)
 
     def _reserve_wanted(self) -> int:
         """A small store needs little to drain, and should take little."""

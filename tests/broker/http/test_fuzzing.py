@@ -77,7 +77,7 @@ def test_what_the_front_reads_aiohttp_reads_alike_however_the_bytes_are_cut(run)
     servers = [run(Server.start(Settings(memory=True, port=0), front=f)) for f in (True, False)]
     seen = []
 
-    async def record(request, client):
+    async def record(request, client, held_reply):
         seen.append(described(request))
         return Response(200, "text/plain", b"", "id")
 

@@ -39,10 +39,10 @@ class Echo:
 
 @pytest.fixture
 async def batch():
-    async def dispatch(request, client):
+    async def dispatch(request, client, held_reply):
         client.acts += 1
 
-    batch = RequestBatch(dispatch)
+    batch = RequestBatch(dispatch, refuse_held=None)
     batch.loop = asyncio.get_running_loop()
     yield batch
     await batch.close()

@@ -2,7 +2,6 @@
 
 import asyncio
 import sqlite3
-import threading
 from concurrent import futures
 
 import pytest
@@ -13,40 +12,8 @@ from fanq.core.runtime.records import Record, RecordSwap
 from fanq.queues.queue import Queue
 from fanq.queues.store import Transaction
 from fanq.storage.embedded import disk, journal
+from tests.storage.embedded.syncs import Syncs
 from tests.storage.support import Rig, eventually
-
-
-class Syncs:
-    """Holds each commit in the write thread until the test lets it end."""
-
-    def __init__(self, database, monkeypatch):
-        self.count, self.error = 0, None
-        self._permits, self._is_held = threading.Semaphore(0), True
-        commit = database.commit
-
-        def held_commit(*last):
-            self.count += 1
-            if self._is_held:
-                assert threading.current_thread() is not threading.main_thread()
-                assert self._permits.acquire(timeout=30)
-            if self.error:
-                database.undo(self.error)
-            commit(*last)
-
-        monkeypatch.setattr(database, "commit", held_commit)
-
-    async def begin(self, step):
-        """Start a step, and return its task once its commit is waiting."""
-        count, task = self.count, asyncio.ensure_future(step)
-        await eventually(lambda: self.count > count)
-        return task
-
-    def end_one(self):
-        self._permits.release()
-
-    def end_all(self):
-        self._is_held = False
-        self._permits.release()
 
 
 @pytest.fixture

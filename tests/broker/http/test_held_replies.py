@@ -1,0 +1,182 @@
+"""A call that has ended before its sync is neither answered nor counted until that has ended."""
+
+import asyncio
+import math
+import sqlite3
+
+import pytest
+
+from fanq.queues.service import Sqs
+from fanq.storage.embedded.sqlite import database
+from tests.broker.http.raw import form, sqs_json, until
+from tests.storage.embedded.syncs import Syncs
+
+QUEUE = "arn:aws:sqs:us-east-1:000000000000:q"
+DISK_FULL = sqlite3.OperationalError("database or disk is full")
+COUNTED_AS = {
+    "SendMessage": "sent",
+    "SendMessageBatch": "sent",
+    "ReceiveMessage": "received",
+    "DeleteMessage": "deleted",
+    "DeleteMessageBatch": "deleted",
+}
+each_action = pytest.mark.parametrize("action", COUNTED_AS)
+
+
+class Scene:
+    """A durable broker whose queue holds one visible message and one in flight."""
+
+    def __init__(self, served, handle):
+        self.served, self.node, self._handle = served, served.server.node, handle
+        self.database = self.node.store._database
+
+    def request(self, action):
+        body, handle = {"MessageBody": "new"}, {"ReceiptHandle": self._handle}
+        own = {"SendMessage": body, "DeleteMessage": handle}.get(action.removesuffix("Batch"), {})
+        if action.endswith("Batch"):
+            own = {"Entries": [{"Id": "1", **own}]}
+        return sqs_json(action, {"QueueUrl": "q", **own})
+
+    def counted(self, action):
+        return getattr(self.node.service(Sqs).counters[QUEUE], COUNTED_AS[action])
+
+    def held(self):
+        return sum(map(len, self.served.server.connections.batch._held.values()))
+
+    async def stored(self):
+        """The numbers of visible messages and of those in flight, once the store has recovered."""
+        await until(lambda: not self.node.store._state.failure)
+        counts = await self.node.store.count(self.node.service(Sqs).queues.all[QUEUE])
+        return counts.visible, counts.in_flight
+
+
+@pytest.fixture
+async def scene(start_server, tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "SLOW_COMMIT_SECONDS", math.inf)
+    served = await start_server(memory=False, data_dir=str(tmp_path))
+    await served.sqs("CreateQueue", QueueName="q")
+    for body in "ab":
+        await served.sqs("SendMessage", QueueUrl="q", MessageBody=body)
+    [message] = (await served.sqs("ReceiveMessage", QueueUrl="q"))["Messages"]
+    return Scene(served, message["ReceiptHandle"])
+
+
+@pytest.fixture
+def syncs(scene, monkeypatch):
+    monkeypatch.setattr(database, "SLOW_COMMIT_SECONDS", 0)
+    syncs = Syncs(scene.database, monkeypatch)
+    yield syncs
+    syncs.end_all()
+
+
+@each_action
+async def test_the_reply_and_the_count_follow_the_sync(scene, syncs, action):
+    line, before = await scene.served.connect(), scene.counted(action)
+
+    asking = await syncs.begin(line.ask(scene.request(action)))
+    await scene.served.sqs("GetQueueUrl", QueueName="q")  # an early reply would have come by now
+
+    assert (scene.held(), asking.done(), scene.counted(action)) == (1, False, before)
+    syncs.end_one()
+    assert (await asking).status == 200
+    assert scene.counted(action) == before + 1
+
+
+@each_action
+async def test_a_failed_sync_refuses_the_call_and_counts_no_message(scene, syncs, action):
+    line, before = await scene.served.connect(), scene.counted(action)
+    asking = await syncs.begin(line.ask(scene.request(action)))
+
+    syncs.error = DISK_FULL
+    syncs.end_one()
+    reply = await asking
+    syncs.error = None
+
+    assert reply.status == 503
+    assert "disk is full" in reply.json["message"]
+    assert scene.counted(action) == before
+    assert scene.node.timings.refusals == {("sqs", action, "ServiceUnavailable"): 1}
+    assert await scene.stored() == (1, 1)
+
+
+async def test_calls_that_came_during_a_failed_sync_are_refused_in_their_own_protocol(scene, syncs):
+    first, second = await scene.served.connect(), await scene.served.connect()
+    asking = await syncs.begin(first.ask(scene.request("SendMessage")))
+    second.send(form({"Action": "SendMessage", "QueueUrl": "q", "MessageBody": "new"}))
+    await until(lambda: scene.held() == 2)
+
+    syncs.error = DISK_FULL
+    syncs.end_one()
+
+    assert (await asking).status == 503
+    assert "<Code>ServiceUnavailable</Code>" in (await second.reply()).text
+    syncs.error = None
+    assert await scene.stored() == (1, 1)
+
+
+async def test_a_change_is_counted_though_its_client_has_hung_up(scene, syncs):
+    line = await scene.served.connect()
+    line.send(scene.request("SendMessage"))
+    await until(lambda: syncs.count)
+    line.reset()
+    await until(lambda: not scene.served.server.connections.open)
+
+    syncs.end_one()
+
+    await until(lambda: scene.counted("SendMessage") == 3)
+    assert await scene.stored() == (2, 1)
+
+
+async def test_a_stopping_broker_answers_the_held_calls(scene, syncs):
+    line = await scene.served.connect()
+    asking = await syncs.begin(line.ask(scene.request("SendMessage")))
+    stopping = asyncio.create_task(scene.served.server.stop())
+    await until(lambda: scene.served.server.connections.closing)
+
+    syncs.end_all()
+
+    assert (await asking).status == 200
+    await stopping
+
+
+async def test_the_time_of_a_call_includes_its_sync(scene, syncs):
+    scene.served.server.dispatcher._calls_until_timed = 1
+    times = scene.node.timings.requests["sqs", "DeleteMessage"]
+    line = await scene.served.connect()
+
+    asking = await syncs.begin(line.ask(scene.request("DeleteMessage")))
+    assert sum(times.counts) == 0
+    syncs.end_one()
+    await asking
+
+    assert sum(times.counts) > 0
+
+
+async def test_calls_that_arrive_together_share_a_sync(scene):
+    lines = [await scene.served.connect() for _ in range(10)]
+    await until(lambda: len(scene.served.server.connections.open) == 10)
+    before = sum(scene.node.timings.commits.counts)
+
+    replies = await asyncio.gather(*(line.ask(scene.request("SendMessage")) for line in lines))
+
+    assert [reply.status for reply in replies] == [200] * 10
+    assert sum(scene.node.timings.commits.counts) == before + 1
+
+
+@each_action
+async def test_a_lone_client_is_refused_too_if_its_sync_fails(scene, monkeypatch, action):
+    line, before = await scene.served.connect(), scene.counted(action)
+    await line.ask(sqs_json("GetQueueUrl", {"QueueName": "q"}))
+    held_meanwhile = []
+
+    def fail(*_):
+        held_meanwhile.append(scene.held())
+        scene.database.undo(DISK_FULL)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(scene.database, "commit", fail)
+        reply = await line.ask(scene.request(action))
+
+    assert held_meanwhile == [0]  # it was committed within its action
+    assert (reply.status, scene.counted(action)) == (503, before)
+    assert await scene.stored() == (1, 1)

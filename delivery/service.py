@@ -5,7 +5,7 @@ is kept. Each of these only adds to a plan, so that a publish with all its outco
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,8 +22,9 @@ from fanq.queues.commit import Count, Outcomes, Planner, count_singly
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
 from fanq.queues.service import Sqs
-from fanq.queues.store import Origin
+from fanq.queues.store import Origin, Transaction
 
+T = TypeVar("T", bound=Transaction)
 Step: TypeAlias = Callable[[Plan, Route, Notification], Awaitable[None]]
 
 
@@ -43,11 +44,11 @@ class Deliveries:
         self._clock = sqs.clock
         self._queues = queues
 
-    async def commit(self, planner: Planner[Plan], count: Count = count_singly) -> Outcomes[Plan]:
-        """As `Sqs.commit`, and then the plans' events are counted and logged."""
+    async def commit(self, planner: Planner[T], count: Count = count_singly) -> Outcomes[T]:
+        """As `Sqs.commit`, and then the events of those that are plans are counted and logged."""
         outcomes = await self._sqs.commit(planner, count)
         for plan, result in outcomes:
-            if plan.events or plan.on_commit or plan.parts:
+            if isinstance(plan, Plan):
                 self.metrics.record(plan, result)
         return outcomes
 

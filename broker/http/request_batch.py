@@ -59,6 +59,8 @@ class RequestBatch:
         """Workers that have been woken and have not run yet."""
         self._will_share_out = False
         self._will_write = False
+        self._expects_waits = False
+        """In the last batch a request had to wait, so those of the next are likely to."""
         self._last_client = 0
         self._has_one_client = False
         """The last two requests came over one connection. Two clients that take turns are each
@@ -66,13 +68,15 @@ class RequestBatch:
 
     def add(self, requester: Requester, request: Request) -> None:
         self._requests.append((requester, request))
-        if self._will_share_out:
-            return
-        self._has_one_client, self._last_client = id(requester) == self._last_client, id(requester)
-        if self._waking:
+        if not self._will_share_out:
+            client = id(requester)
+            self._has_one_client, self._last_client = client == self._last_client, client
+            if not self._waking:
+                self._wake_workers(1)
+                return
             self._will_share_out = self._will_write = True
             self.loop.call_soon(self._share_out)
-        else:
+        if self._expects_waits:  # requests must begin together to share a sync
             self._wake_workers(1)
 
     async def close(self) -> None:
@@ -141,7 +145,7 @@ class RequestBatch:
 
     def _share_out(self) -> None:
         """Runs after a batch's first worker, and wakes one for each request that it has left."""
-        self._will_share_out = False
+        self._will_share_out, self._expects_waits = False, bool(self._requests)
         if len(self._requests) > self._waking:
             self._wake_workers(len(self._requests) - self._waking)
         self._write_replies()
@@ -162,7 +166,11 @@ class RequestBatch:
                 requester.abort(error)
             else:
                 self._replies.append((requester, response))
-        self._write_replies()
+        if not self._held:
+            self._write_replies()
+        elif not self._will_write:  # more may be released in this turn
+            self._will_write = True
+            self.loop.call_soon(self._write_replies)
 
     def _write_replies(self) -> None:
         self._will_write = False

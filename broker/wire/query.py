@@ -8,8 +8,9 @@ import msgspec
 
 from fanq.broker.wire.documents import write_document
 from fanq.broker.wire.messages import Response
+from fanq.broker.wire.nesting import nest
 from fanq.broker.wire.operation import Operation, Refuse, Unroutable, fault_of
-from fanq.broker.wire.query_reader import nest, shape_reader
+from fanq.broker.wire.query_reader import shape_reader
 from fanq.broker.wire.shapes import Form, Missing, WrongType, excerpt, form_of
 from fanq.broker.wire.xml_writer import Margin, element_writer, escape
 from fanq.core.api.actions import Action, Api

@@ -10,38 +10,13 @@ from typing import Any, TypeAlias
 from msgspec import inspect
 
 from fanq.broker.wire.documents import read_base64, type_name
-from fanq.broker.wire.forms import malformed_form
-from fanq.broker.wire.limits import MAX_NESTING, MAX_VALUES
+from fanq.broker.wire.nesting import Tree
 from fanq.broker.wire.shapes import Form, Misfit, Missing, WrongType, members_of
 
-Tree: TypeAlias = "str | dict[str, Tree]"
-"""Parameters, nested at the dots in their names."""
 Reader: TypeAlias = Callable[[Tree], Any]
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 _USUAL_NUMBERS = [str(number) for number in range(1, 11)]
-
-
-def nest(parameters: dict[str, str]) -> Tree:
-    """Where a name has both a value and parts, the parts count."""
-    root: dict[str, Tree] = {}
-    branches = 0
-    for name, value in parameters.items():
-        branch = root
-        if "." in name:
-            steps = name.split(".", MAX_NESTING)
-            if len(steps) > MAX_NESTING or branches > MAX_VALUES:
-                raise malformed_form("The names of the parameters have too many parts.")
-            name = steps.pop()
-            for step in steps:
-                child = branch.get(step)
-                if type(child) is not dict:
-                    child = branch[step] = {}
-                    branches += 1
-                branch = child
-        if name not in branch:
-            branch[name] = value
-    return root
 
 
 @cache

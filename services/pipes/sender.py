@@ -15,6 +15,7 @@ from fanq.delivery.route import QueueOrTopic, Route, Undeliverable, target_type
 from fanq.delivery.service import Deliveries
 from fanq.delivery.target import JoiningTarget
 from fanq.queues.commit import count_in_batches, count_singly
+from fanq.queues.store import Transaction
 from fanq.services.pipes.pipe import Pipe, QueueParameters
 from fanq.services.pipes.templates import InputTemplate, dynamic
 
@@ -80,7 +81,7 @@ class Sender:
         rest: list[BatchItem] = []
         queue, is_retry = batch.queue, False
 
-        async def planner() -> list[Plan]:
+        async def planner() -> list[Transaction]:
             nonlocal is_retry
             route = _PipeRoute(batch.call, self._pipe, self._parameters)
             made: Counter[str] = Counter()
@@ -91,17 +92,18 @@ class Sender:
                 origin = event.origin
                 if batch.reason and batch.will_retry(origin):
                     continue
-                plan = Plan(source=(queue, origin.sequence) if moves and origin else None)
-                if batch.has_history:
-                    plan.origin = batch.origin(origin, self._pipe.arn, self._pipe.target)
+                source = (queue, origin.sequence) if moves and origin else None
                 try:
                     if is_plain and (delivery := plain.of(self._template.text(event))):
-                        plan.deliveries.append(delivery)
+                        plan = Transaction((delivery,), None, (), source)
                     else:
+                        plan = Plan(source=source)
                         await self._target.add(plan, route, self._notification(event, made))
                 except (Undeliverable, DeliveryError) as error:
                     batch.fail(origin, _reason(route, error))
                     continue
+                if batch.has_history:
+                    plan.origin = batch.origin(origin, self._pipe.arn, self._pipe.target)
                 plans.append(plan)
                 origins.append(origin)
                 for _, message in plan.deliveries:

@@ -40,7 +40,8 @@ class _Group:
     def __init__(self) -> None:
         self.callers: list[asyncio.Future[None]] = []
         self.shared: asyncio.Future[None] | None = None
-        """For the held replies. It is among `callers` once for each of them."""
+        """For the held replies that came last in a row, so that all callers end in their order.
+        It is among `callers` once for each of them."""
         self.reports: list[Callable[[], object]] = []
         self.is_large = False
         self.resting_turns = 0
@@ -80,7 +81,8 @@ class GroupCommit:
 
     def synced(self) -> asyncio.Future[None]:
         """Resolves once every change made so far is on disk."""
-        callers = (self._next or self._next_group()).callers
+        group = self._next or self._next_group()
+        callers, group.shared = group.callers, None
         # Each caller has its own future, because one that is cancelled must not stop the rest.
         future = self._loop.create_future()
         callers.append(future)

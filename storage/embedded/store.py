@@ -153,9 +153,10 @@ class EmbeddedStore:
         backlog = self._backlogs.get(queue.id) or self._state.open(queue)
         if self._state.room.allowance <= 0 or self.options.max_stored_bytes:
             self._state.check_room()
+        # A client's messages were stamped just now, and the clock costs 1% of its call.
+        now = messages[0].sent_at if reply and messages else self._clock.now()
         try:
-            # They were sent a moment ago, and to read the clock again costs 1% of the call.
-            dedups = self._state.admit(backlog, messages, messages[0].sent_at if messages else 0)
+            dedups = self._state.admit(backlog, messages, now)
         except MemoryError as error:  # a deduplication id must not stay without its message
             raise self._commit.fail(error) from error
         if self._durable and not self._commit.holds(reply):
@@ -291,15 +292,16 @@ class EmbeddedStore:
         self, queue: Queue, receipts: Sequence[Receipt], reply: HeldReply | None = None
     ) -> list[bool]:
         backlog, now = self._current(queue) or await self._catch_up(queue)
-        removed: dict[int, Slot] = {}
+        removed: dict[Slot, None] = {}
         outcomes = []
         for sequence, receive_count in receipts:
-            slot = backlog.slots.get(sequence)
-            honoured = slot is None or not queue.fifo or slot.is_leased_by(receive_count, now)
-            outcomes.append(honoured)
-            if slot and honoured:
-                removed[sequence] = slot
-        self._state.drop(backlog, list(removed.values()), now)
+            if (slot := backlog.slots.get(sequence)) is not None:
+                if queue.fifo and not slot.is_leased_by(receive_count, now):
+                    outcomes.append(False)
+                    continue
+                removed[slot] = None
+            outcomes.append(True)
+        self._state.drop(backlog, [*removed], now)
         if self._durable and not self._commit.holds(reply):
             await self._commit.synced()
         return outcomes

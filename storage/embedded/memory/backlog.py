@@ -87,7 +87,7 @@ class Backlog:
     def reschedule(self, slot: Slot, visible_at: Millis, now: Millis) -> None:
         was = slot.state
         if was != READY:
-            self._hidden.discard(slot)
+            self._hidden.discard((slot,))
             self._count_hidden(was, -1)
         slot.visible_at = visible_at
         if visible_at > now:
@@ -99,15 +99,14 @@ class Backlog:
 
     def drop(self, slots: Sequence[Slot], now: Millis) -> None:
         self.slots.remove(slots)
-        in_flight, blocks, hidden = self.in_flight, 0, self._hidden
+        self._hidden.discard(slots)
+        in_flight, blocks = self.in_flight, 0
         for slot in slots:
             slot.message = None
             blocks += slot.blocks
             if slot.state == IN_FLIGHT:
-                hidden.discard(slot)
                 self.in_flight -= 1
             elif slot.state == DELAYED:
-                hidden.discard(slot)
                 self.delayed -= 1
         self.blocks -= blocks
         self.order.remove(slots, in_flight, now)

@@ -1,9 +1,10 @@
 """Slots that are hidden until a time."""
 
+from collections.abc import Iterable
 from heapq import heappop, heappush
 
 from fanq.core.runtime.clock import NEVER, Millis
-from fanq.storage.embedded.memory.slot import Slot
+from fanq.storage.embedded.memory.slot import READY, Slot
 
 
 class Timeline:
@@ -26,11 +27,15 @@ class Timeline:
             heappush(self._times, time)
         return bucket
 
-    def discard(self, slot: Slot) -> None:
-        bucket = self._buckets[slot.visible_at]
-        del bucket[slot.sequence]
-        if not bucket:
-            del self._buckets[slot.visible_at]
+    def discard(self, slots: Iterable[Slot]) -> None:
+        """Those that are visible are passed over."""
+        buckets = self._buckets
+        for slot in slots:
+            if slot.state != READY:
+                bucket = buckets[slot.visible_at]
+                del bucket[slot.sequence]
+                if not bucket:
+                    del buckets[slot.visible_at]
 
     def first_time(self) -> Millis:
         times = self._times

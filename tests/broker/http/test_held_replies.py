@@ -6,6 +6,7 @@ import sqlite3
 
 import pytest
 
+from fanq.core.iam.call import Call
 from fanq.queues.service import Sqs
 from fanq.storage.embedded.sqlite import database
 from tests.broker.http.raw import form, sqs_json, until
@@ -180,3 +181,23 @@ async def test_a_lone_client_is_refused_too_if_its_sync_fails(scene, monkeypatch
     assert held_meanwhile == [0]  # it was committed within its action
     assert (reply.status, scene.counted(action)) == (503, before)
     assert await scene.stored() == (1, 1)
+
+
+async def test_held_and_waiting_callers_end_in_the_order_of_their_changes(scene, syncs):
+    sqs, told = scene.node.service(Sqs), []
+    queue, call = sqs.queues.all[QUEUE], Call.internal("000000000000", "us-east-1")
+    sqs.steps.force_all()
+    sqs.steps.listeners.append(lambda step: told.append(step.kind))
+    lines = [await scene.served.connect() for _ in range(3)]
+    asking = [await syncs.begin(lines[0].ask(scene.request("SendMessage")))]
+
+    asking.append(asyncio.create_task(lines[1].ask(scene.request("SendMessage"))))
+    await until(lambda: scene.held() == 2)
+    asking.append(asyncio.create_task(sqs.lease(call, queue, 1)))
+    await asyncio.sleep(0)
+    asking.append(asyncio.create_task(lines[2].ask(scene.request("SendMessage"))))
+    await until(lambda: scene.held() == 3)
+    syncs.end_all()
+    await asyncio.gather(*asking)
+
+    assert told == ["sent", "sent", "received", "sent"]

@@ -51,6 +51,12 @@ class _Connection(asyncio.Protocol):
         self.origin = origin
         self.is_reusable = False
         self._parser = httptools.HttpResponseParser(self)
+        # As aiohttp's client does: a hand-written server's success must not count as a failure.
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+        )
         self._reply: asyncio.Future[HttpReply] | None = None
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
@@ -87,7 +93,7 @@ class _Connection(asyncio.Protocol):
         self.transport = transport
 
     def connection_lost(self, error: Exception | None) -> None:
-        if self._reply and self._status and not error and not self._states_its_length():
+        if self._reply and self._status and not self._states_its_length():
             self._finish()
         may_resend = self._reply and not (self._received or self._is_invocation)
         self.fail((_ClosedUnanswered if may_resend else OutboundError).broke_off(_CLOSED))
@@ -108,7 +114,8 @@ class _Connection(asyncio.Protocol):
 
     def on_header(self, name: bytes, value: bytes) -> None:
         status = self._parser.get_status_code()
-        if status >= 300 or (status >= 200 and self._is_invocation):
+        is_wanted = status >= 300 or (status >= 200 and self._is_invocation)
+        if is_wanted and not self._status:  # with a status, this is a trailer
             self._headers.add(name.decode("latin-1"), value.decode("latin-1"))
 
     def on_headers_complete(self) -> None:
@@ -130,7 +137,8 @@ class _Connection(asyncio.Protocol):
 
     def _states_its_length(self) -> bool:
         """If not, the reply ends with the connection."""
-        return "content-length" in self._headers or "transfer-encoding" in self._headers
+        encoding = self._headers.get("transfer-encoding", "")
+        return "content-length" in self._headers or "chunked" in encoding.lower()
 
     def _set_timer(self, when: float) -> None:
         if self._timer:

@@ -8,7 +8,7 @@ import pytest
 
 from fanq.broker.runtime.outbound import AddressRules, Outbound
 from fanq.delivery.http_client import OutboundError
-from tests.broker.http.raw import until
+from tests.broker.http.raw import Line, until
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -172,13 +172,21 @@ async def test_the_trusted_certificates_are_read_once_for_many_endpoints(endpoin
         (b"HTTP/1.1 200 OK\r\nX-Error: 1\r\nContent-Length: 2\r\n\r\nok", (b"ok", False)),
         (b"HTTP/1.0 200 OK\r\nX-Error: 1\r\n\r\nto end", (b"to end", False)),
         (b"HTTP/1.0 200 OK\r\nX-Error: 1\r\n\r\n0123456789", (b"01234567", True)),
+        (b"HTTP/1.1 200 OK\nX-Error: 1\nContent-Length: 2\n\nok", (b"ok", False)),
+        (b"HTTP/1.1 200 OK\r\nX-Error: 1\r\nY: \x01\r\n z\r\n\r\nok", (b"ok", False)),
+        (b"HTTP/1.1 200 OK\r\nX-Error: 1\r\nTransfer-Encoding: identity\r\n\r\nok", (b"ok", False)),
+        (
+            b"HTTP/1.1 200 OK\r\nX-Error: 1\r\nTransfer-Encoding: chunked\r\n\r\n"
+            b"2 \r\nok\r\n0\r\nX-Error: trailer\r\n\r\n",
+            (b"ok", False),
+        ),
     ],
 )
 async def test_an_invocation_gets_the_headers_and_the_body(endpoint, reply, expected):
     _, headers, body, truncated = await (await endpoint(reply)).invoke()
 
     assert (body, truncated) == expected
-    assert headers["x-error"] == "1"
+    assert headers.getall("x-error") == ["1"]
 
 
 @pytest.mark.parametrize(
@@ -225,3 +233,13 @@ async def test_the_headers_of_an_invocation_cannot_change_its_framing(endpoint):
 
     [request] = function.requests
     assert re.findall(rb"(?im)^host: (.*)\r$", request) == [b"function.test"]
+
+
+async def test_a_result_that_ends_with_the_connection_counts_though_that_is_reset(endpoint):
+    """As from a handler that answers and closes without reading a large event."""
+    function = await endpoint(b"HTTP/1.0 200 OK\r\n\r\nok", OK)
+    invoking = asyncio.create_task(function.invoke())
+    await until(lambda: function.requests)
+    Line(None, function.writers[0]).reset()
+
+    assert (await invoking).body == b"ok"

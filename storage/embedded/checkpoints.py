@@ -45,6 +45,18 @@ class Checkpoints:
         self._start()
         await self._until_ended()
 
+    def run_if_overdue(self) -> None:
+        """For a start. It holds the loop.
+
+        A broker that is killed every few seconds never ends a checkpoint beside its calls. Its
+        journal would grow without limit, and with it the time and memory of each start.
+        """
+        if self._state.journal and self._state.journal.is_overdue():
+            self._start()
+            while self.current:
+                self._ask_for_step()
+                self._commit.flush()
+
     def due_bytes(self) -> int | None:
         """The size of the step that the next commit is to take, if there is one."""
         if not ((checkpoint := self.current) and checkpoint.is_due):

@@ -60,6 +60,11 @@ class Disk:
             self._reclaimer = Reclaimer(database, self._space, state, self._checkpoints.run)
             database.before_write = self._before_write
             self._before_write()
+            if self._serves_calls:
+                self._checkpoints.run_if_overdue()
+            if self._reload:  # that failed, and the start needs the store at once
+                self._reload.cancel()
+                self._recover()
 
     async def compact(self) -> None:
         if self._durable:

@@ -269,6 +269,9 @@ class Journal:
             self.written_bytes >= CHECKPOINT_BYTES or len(self.pages.outdated) >= _CHECKPOINT_PAGES
         )
 
+    def is_overdue(self) -> bool:
+        return self.written_bytes >= 2 * CHECKPOINT_BYTES
+
     def checkpoint(self, position: Position, now: Millis, room: Callable[[], int]) -> Iterator[int]:
         """Settle what the journal holds now, yielding the bytes of each piece of work.
 

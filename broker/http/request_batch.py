@@ -72,30 +72,29 @@ class RequestBatch:
             client = id(requester)
             self._has_one_client, self._last_client = client == self._last_client, client
             if not self._waking:
-                self._wake_workers(1)
+                self._wake_worker()
                 return
             self._will_share_out = self._will_write = True
             self.loop.call_soon(self._share_out)
         if self._expects_waits:  # requests must begin together to share a sync
-            self._wake_workers(1)
+            self._wake_worker()
 
     async def close(self) -> None:
         """Ends the idle workers, and the others once their requests end."""
         self._max_idle = 0
-        self._wake_workers(len(self._idle))
+        for _ in range(len(self._idle)):
+            self._wake_worker()
         await asyncio.sleep(0)
 
-    def _wake_workers(self, count: int) -> None:
-        self._waking += count
-        idle = self._idle
-        for _ in range(count):
-            try:
-                idle.pop().set_result(None)
-            # The application that embeds the broker may have cancelled every task of its loop.
-            except (IndexError, asyncio.InvalidStateError):
-                worker = self.loop.create_task(self._work())
-                self._workers.add(worker)
-                worker.add_done_callback(self._worker_ended)
+    def _wake_worker(self) -> None:
+        self._waking += 1
+        try:
+            self._idle.pop().set_result(None)
+        # The application that embeds the broker may have cancelled every task of its loop.
+        except (IndexError, asyncio.InvalidStateError):
+            worker = self.loop.create_task(self._work())
+            self._workers.add(worker)
+            worker.add_done_callback(self._worker_ended)
 
     def _worker_ended(self, worker: asyncio.Task[None]) -> None:
         self._workers.discard(worker)
@@ -146,8 +145,8 @@ class RequestBatch:
     def _share_out(self) -> None:
         """Runs after a batch's first worker, and wakes one for each request that it has left."""
         self._will_share_out, self._expects_waits = False, bool(self._requests)
-        if len(self._requests) > self._waking:
-            self._wake_workers(len(self._requests) - self._waking)
+        while self._waking < len(self._requests):
+            self._wake_worker()
         self._write_replies()
 
     def _hold_for(self, synced: asyncio.Future[None]) -> list[_Held]:

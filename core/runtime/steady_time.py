@@ -59,7 +59,10 @@ class SteadyTime:
         self._observed_at = uptime()
         self._offset = wall() - uptime()
         self._latest: Millis = 0
+        self._read_at: Nanos = 0
         self._next_milli_at: Nanos = 0
+        """Strictly between these two readings of the wall clock, which may stand still, `_latest`
+        is the time."""
         self._step: _Step | None = None
         self._is_ahead = False
         self._is_resumed = False
@@ -75,10 +78,14 @@ class SteadyTime:
         return owner if isinstance(owner, SteadyTime) else None
 
     def now(self) -> Millis:
-        if self._uptime() >= self._next_milli_at:
-            self._read_wall_clock()
-            self._latest = max(self._latest, (self._uptime() + self._offset) // MILLI)
-            self._next_milli_at = (self._latest + 1) * MILLI - self._offset
+        # The wall clock is quicker to read than the uptime, and any step or sleep moves it too.
+        wall = self._wall
+        if self._read_at < (read_at := wall()) < self._next_milli_at:
+            return self._latest
+        self._read_wall_clock()
+        time = self._uptime() + self._offset
+        self._latest = max(self._latest, time // MILLI)
+        self._read_at, self._next_milli_at = read_at, read_at + MILLI - time % MILLI
         return self._latest
 
     def boot_to_keep(self) -> Boot | None:

@@ -61,16 +61,13 @@ class RequestBatch:
         self._will_write = False
         self._expects_waits = False
         """In the last batch a request had to wait, so those of the next are likely to."""
-        self._last_client = 0
-        self._has_one_client = False
-        """The last two requests came over one connection. Two clients that take turns are each
-        alone too, but do better to fall into step and share their syncs."""
+        self._lone_client: Requester | None = None
+        """It had the last sync to itself. Two clients that take turns are each alone for a moment
+        too, but do better to fall into step and share their syncs."""
 
     def add(self, requester: Requester, request: Request) -> None:
         self._requests.append((requester, request))
         if not self._will_share_out:
-            client = id(requester)
-            self._has_one_client, self._last_client = client == self._last_client, client
             if not self._waking:
                 self._wake_worker()
                 return
@@ -109,7 +106,7 @@ class RequestBatch:
         cancel, held = task.cancel, HeldReply()
         while True:
             self._waking -= 1
-            held.is_alone = self._has_one_client and len(requests) == 1 and self._is_only_call()
+            held.is_alone = self._lone_client is not None and self._is_lone_clients_call()
             while requests:
                 requester, request = requests.popleft()
                 requester.cancel_answer = cancel
@@ -128,7 +125,7 @@ class RequestBatch:
                 del requester, request, response  # or an idle worker would keep them
                 if self._will_write:
                     continue
-                if not requests and self._is_only_call():
+                if not requests and len(self._workers) == len(idle) + 1:
                     self._write_replies()  # no other request is in progress to wait for
                     break  # a pipelined one that follows it waits for the loop's next turn
                 self._will_write = True
@@ -138,9 +135,11 @@ class RequestBatch:
             idle.append(woken := create_future())
             await woken
 
-    def _is_only_call(self) -> bool:
-        """For the worker that asks."""
-        return len(self._workers) == len(self._idle) + 1 and not (self._held or self._will_write)
+    def _is_lone_clients_call(self) -> bool:
+        """Whether its request is the only one, begun or not. The worker that asks is to take it."""
+        if len(self._requests) != 1 or self._requests[0][0] is not self._lone_client:
+            return False
+        return len(self._workers) == len(self._idle) + 1 and not self._held
 
     def _share_out(self) -> None:
         """Runs after a batch's first worker, and wakes one for each request that it has left."""
@@ -154,8 +153,9 @@ class RequestBatch:
         return self._held.setdefault(synced, [])
 
     def _release(self, synced: asyncio.Future[None]) -> None:
-        failure = synced.exception()
-        for requester, request, response, afterwards in self._held.pop(synced):
+        failure, released = synced.exception(), self._held.pop(synced)
+        self._lone_client = released[0][0] if len(released) == 1 else None
+        for requester, request, response, afterwards in released:
             try:
                 if failure:
                     response = self._refuse_held(request, cast(ApiError, failure))

@@ -95,6 +95,7 @@ class GroupCommit:
         if reply is None:
             return False
         if reply.is_alone and not self._next and self._commit_alone():
+            reply.is_alone = False  # its worker may go on to the calls of others
             return True
         group = self._next or self._next_group()
         reply.synced = group.shared = group.shared or self._loop.create_future()

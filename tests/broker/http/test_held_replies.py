@@ -166,9 +166,9 @@ async def test_calls_that_arrive_together_share_a_sync(scene):
 
 @each_action
 async def test_a_lone_client_is_refused_too_if_its_sync_fails(scene, monkeypatch, action):
-    line, before = await scene.served.connect(), scene.counted(action)
-    await line.ask(sqs_json("GetQueueUrl", {"QueueName": "q"}))
-    held_meanwhile = []
+    line, held_meanwhile = await scene.served.connect(), []
+    await line.ask(scene.request("SendMessage"))
+    before = scene.counted(action)
 
     def fail(*_):
         held_meanwhile.append(scene.held())
@@ -180,7 +180,7 @@ async def test_a_lone_client_is_refused_too_if_its_sync_fails(scene, monkeypatch
 
     assert held_meanwhile == [0]  # it was committed within its action
     assert (reply.status, scene.counted(action)) == (503, before)
-    assert await scene.stored() == (1, 1)
+    assert await scene.stored() == (2, 1)
 
 
 async def test_held_and_waiting_callers_end_in_the_order_of_their_changes(scene, syncs):

@@ -18,8 +18,9 @@ _Places: TypeAlias = dict[str, "int | _Places"]
 _Layout: TypeAlias = list[tuple[tuple[str, ...], Callable[[list[Tree]], Any]]]
 """For each branch, inner ones first: its keys, and what picks its children from earlier nodes."""
 
-_REMEMBERED_LAYOUTS = 128
-_MOST_REMEMBERED_CHARACTERS = 2 * KIB
+_REMEMBERED_LAYOUTS = 64
+_MOST_REMEMBERED_NODES = 400
+_MOST_REMEMBERED_CHARACTERS = 16 * KIB
 _layouts: dict[tuple[str, ...], _Layout] = {}
 
 
@@ -41,7 +42,8 @@ def _new_layout(names: tuple[str, ...]) -> _Layout:
         return len(names) + len(layout) - 1
 
     add(_places(names))
-    if sum(map(len, names)) <= _MOST_REMEMBERED_CHARACTERS:
+    nodes, characters = len(names) + len(layout), sum(map(len, names))
+    if nodes <= _MOST_REMEMBERED_NODES and characters <= _MOST_REMEMBERED_CHARACTERS:
         remember(_layouts, names, layout, _REMEMBERED_LAYOUTS)
     return layout
 

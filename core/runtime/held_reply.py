@@ -1,6 +1,6 @@
 """Lets a call's reply wait for the disk, in place of the task that ran the call.
 
-To suspend a task for each sync and wake it again costs a seventh of a small durable call.
+To suspend a task for each sync and wake it again costs about 6% of a small durable call.
 """
 
 import asyncio

@@ -79,8 +79,7 @@ class SteadyTime:
 
     def now(self) -> Millis:
         # The wall clock is quicker to read than the uptime, and any step or sleep moves it too.
-        wall = self._wall
-        if self._read_at < (read_at := wall()) < self._next_milli_at:
+        if self._read_at < (read_at := self._wall()) < self._next_milli_at:
             return self._latest
         self._read_wall_clock()
         time = self._uptime() + self._offset

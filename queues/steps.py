@@ -190,14 +190,17 @@ class Steps:
     def committed(
         self, outcomes: Sequence[tuple[Transaction, CommitResult]], source_ids: dict[int, str]
     ) -> None:
-        """`source_ids` is from `identify_sources`. A commit's redrives all leave one queue."""
+        """`source_ids` is from `identify_sources`.
+
+        Redrives, which all leave the same queue, are told as one step for each destination.
+        """
         redrives: dict[str, Step] = {}
         for transaction, result in outcomes:
-            origin, has_more = transaction.origin, self.full or result.duplicates
-            if not (origin or has_more) or result.source_gone:
+            origin, has_other_steps = transaction.origin, self.full or result.duplicates
+            if not (origin or has_other_steps) or result.source_gone:
                 continue
-            if has_more or not origin or origin.kind != "redriven":
-                self._committed(transaction, result, source_ids)
+            if has_other_steps or not origin or origin.kind != "redriven":
+                self._tell_one_by_one(transaction, result, source_ids)
                 continue
             if (step := redrives.get(origin.to)) is None:
                 step = redrives[origin.to] = self._passing_on(origin, [])
@@ -208,7 +211,7 @@ class Steps:
         for step in redrives.values():
             self.tell(step)
 
-    def _committed(
+    def _tell_one_by_one(
         self, transaction: Transaction, result: CommitResult, source_ids: dict[int, str]
     ) -> None:
         origin, source, duplicates = transaction.origin, transaction.source, result.duplicates

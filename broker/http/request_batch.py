@@ -136,7 +136,7 @@ class RequestBatch:
             await woken
 
     def _is_lone_clients_call(self) -> bool:
-        """Whether its request is the only one, begun or not. The worker that asks is to take it."""
+        """Whether the only request is `_lone_client`'s, with none other running or held."""
         if len(self._requests) != 1 or self._requests[0][0] is not self._lone_client:
             return False
         return len(self._workers) == len(self._idle) + 1 and not self._held

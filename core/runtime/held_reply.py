@@ -10,7 +10,8 @@ from collections.abc import Callable
 class HeldReply:
     """Whoever provides this must not reply until `synced` is done, nor with a success if it fails.
 
-    An action may give it to one step of the store, after which it only words its result.
+    An action may give it to one step of the store. After that step it must do nothing that relies
+    on the change being durable.
     """
 
     __slots__ = ("afterwards", "is_alone", "synced")

@@ -171,7 +171,7 @@ class Journal:
         self.staged_blocks = 0
 
     def is_one_row(self) -> bool:
-        """Whether `take_row` does all that `take_staged` would, in a commit that is not huge."""
+        """Whether `take_row` can stand in for `take_staged`. The caller checks the size."""
         return bool(self.staged) and not (self._joining_deep or self._has_older_format)
 
     def take_row(self, position: Position) -> Statement:

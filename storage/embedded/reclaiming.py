@@ -108,7 +108,7 @@ class Reclaimer:
             self._last_without_excess = monotonic()
         if is_quiet and space.log_bytes() > 2 * _WORTH_FREEING:
             await self._database.thread.run(self._database.truncate_log)
-        # A busy store's size swings with each checkpoint, and to follow it would slow the syncs.
+        # A busy store's size swings with each checkpoint, and the reserve need not follow.
         space.refill_reserve(may_shrink=is_quiet or space.is_short())
 
     async def _give_back(self, *, may_block: bool) -> None:

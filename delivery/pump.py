@@ -78,6 +78,8 @@ class Pump:
     _leases: Leases = field(init=False)
     _pacer: ReadPacer = field(init=False)
     _stopped: bool = field(default=False, init=False)
+    _workers_leasing: int = field(default=0, init=False)
+    _last_lease_ended: asyncio.Event = field(default_factory=asyncio.Event, init=False)
 
     def __post_init__(self) -> None:
         self._leases = Leases(self.sqs.store, self.sqs.clock, self.jobs)
@@ -86,7 +88,8 @@ class Pump:
     async def run(self) -> None:
         """Pump until cancelled. Raises if the queue is gone or cannot be read.
 
-        Batches that are being handled carry on after that, as long as their leases hold.
+        Once it has ended, nothing more is leased. Batches that are being handled carry on, as
+        long as their leases hold.
         """
         running = self._running
         try:
@@ -103,6 +106,8 @@ class Pump:
                 await asyncio.sleep(0)  # the task starts, and counts its bytes
         finally:
             self._stopped = True
+            if self._workers_leasing:
+                await self._last_lease_ended.wait()
 
     async def run_once(self, max_wait: Millis) -> bool:
         """Hand over one batch, or return False if no message comes within `max_wait`.
@@ -225,9 +230,15 @@ class Pump:
             lease.add(entries, visibility)
             return [entry.message.size for entry in entries]
 
-        if lease.worker:  # a worker is cancelled only when the node stops
+        if not lease.worker:  # a worker is cancelled only when the node stops
+            return await _uninterrupted(take(self.visibility))
+        self._workers_leasing += 1
+        try:
             return await take(self.visibility)
-        return await _uninterrupted(take(self.visibility))
+        finally:
+            self._workers_leasing -= 1
+            if self._stopped and not self._workers_leasing:
+                self._last_lease_ended.set()
 
     def _source(self) -> Queue:
         queue = self.sqs.catalog.get(Queue, self.source_arn)

@@ -1,6 +1,8 @@
 """What the resource types of triggers and pipes share."""
 
 from abc import abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
@@ -39,6 +41,14 @@ class ConsumerType(ResourceType[D]):
         if not arn.startswith(self.arn(call, "")):
             raise self.not_found(arn)
         return arn, found
+
+    @asynccontextmanager
+    async def editing(
+        self, call: Call, reference: str, action: str
+    ) -> AsyncIterator[tuple[D, Edit]]:
+        async with super().editing(call, reference, action) as (old, edit):
+            yield old, edit
+        await self._supervisor.until_earlier_versions_end(old)
 
     def check(self, call: Call, definition: D) -> Queue:
         """The source queue, if the definition is sound and both caller and owner may run it."""

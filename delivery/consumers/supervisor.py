@@ -7,6 +7,7 @@ destination or the user that this one lacks.
 
 import asyncio
 from collections.abc import Callable
+from typing import Any
 
 from fanq.core.api.errors import ApiError, StoreUnavailable
 from fanq.core.iam.principals import PrincipalLookup
@@ -37,6 +38,8 @@ class Supervisor:
         self._jobs = jobs
         self._info = info
         self._activities: dict[int, Activity] = {}
+        self._tasks: dict[asyncio.Task[Any], int] = {}
+        """The id of the definition that each runs."""
         self._paused: set[asyncio.Event] = set()
         self.resume_on(Queue)
         principals.on_change.append(self.resume_paused)
@@ -51,8 +54,17 @@ class Supervisor:
     def activity(self, definition: ConsumerDefinition) -> Activity:
         return self._activities.get(definition.id) or Activity(definition.key)
 
+    async def until_earlier_versions_end(self, definition: ConsumerDefinition) -> None:
+        """After an edit: a lease that was already under way could still take a later message."""
+        tasks = [task for task, id_ in self._tasks.items() if id_ == definition.id]
+        if cancelled := [task for task in tasks if task.cancelling()]:
+            await asyncio.wait(cancelled)
+
     async def _run(self, definition: D, consumer: Callable[[D], Consumer]) -> None:
         activity = self._activities.setdefault(definition.id, Activity(definition.key))
+        task = asyncio.current_task()
+        assert task
+        self._tasks[task] = definition.id
         try:
             while self._jobs.enabled:
                 await self._info.serving.wait()
@@ -63,6 +75,7 @@ class Supervisor:
                     await self._until_something_changes()
         finally:
             activity.paused = False
+            del self._tasks[task]
 
     async def _claim_and_run(self, consumer: Consumer, activity: Activity) -> None:
         """Raises, with the claim released, when this node cannot run the consumer."""

@@ -32,7 +32,8 @@ def form_pairs(form: bytes) -> "zip[tuple[str, str]]":
             raise malformed_form("The request holds too many characters that should be escaped.")
         pairs = (pair.partition(b"=")[::2] for pair in form.split(b"&") if pair)
         parts = [_unescape(_escape_delimiters(part)) for pair in pairs for part in pair]
-    return zip(parts[::2], parts[1::2], strict=True)
+    names_and_values = iter(parts)
+    return zip(names_and_values, names_and_values)  # noqa: B905
 
 
 def _escape_delimiters(part: bytes) -> bytes:

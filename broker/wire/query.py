@@ -8,9 +8,8 @@ import msgspec
 
 from fanq.broker.wire.documents import write_document
 from fanq.broker.wire.messages import Response
-from fanq.broker.wire.nesting import nest
 from fanq.broker.wire.operation import Operation, Refuse, Unroutable, fault_of
-from fanq.broker.wire.query_reader import shape_reader
+from fanq.broker.wire.query_reader import read_shape
 from fanq.broker.wire.shapes import Form, Missing, WrongType, excerpt, form_of
 from fanq.broker.wire.xml_writer import Margin, element_writer, escape
 from fanq.core.api.actions import Action, Api
@@ -21,11 +20,9 @@ _FAULT_NAMESPACE = "http://webservices.amazon.com/AWSFault/2005-15-09"
 
 @cache
 def operation(api: Api, action: Action, as_json: bool) -> Operation:
-    read_shape = shape_reader(action.request)
-
     def read(parameters: dict[str, str]) -> Any:
         try:
-            return read_shape(nest(parameters))
+            return read_shape(action.request, parameters)
         except Missing as missing:
             raise api.missing_parameter(excerpt(missing.path)) from None
         except WrongType as wrong:

@@ -92,7 +92,7 @@ class Committer:
                 results = await store.commit(transactions, version)
             except (StaleCatalog, OutOfOrder):
                 continue
-            outcomes = list(zip(transactions, results, strict=True))
+            outcomes = list(zip(transactions, results))  # noqa: B905
             if count:
                 count(self._counters, outcomes)
             steps.committed(outcomes, source_ids)

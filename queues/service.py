@@ -92,11 +92,10 @@ class Sqs:
         queue: Queue,
         count: int,
         visibility: Millis | None = None,
-        *,
-        dead_letters: bool = True,
-        refuse_at_limit: bool = False,
         attempt: ReceiveAttempt | None = None,
         reply: HeldReply | None = None,
+        refuse_at_limit: bool = False,
+        dead_letters: bool = True,
     ) -> list[Entry]:
         """Take what is visible now, with readable bodies."""
         if queue.kms_key:

@@ -66,6 +66,13 @@ class Topics(ResourceType[Topic]):
         if action in _TAG_ACTIONS:
             raise ApiError("ResourceNotFound", "Resource does not exist", 404)
 
+    def known(self, call: Call, arn: str) -> Topic | None:
+        """A shortcut for `find`, if the caller is exempt from the topic's policy."""
+        topic = self.all.get(arn)
+        if topic and topic.region == call.region:
+            return topic if call.caller.is_exempt(topic.account, topic.access_policy) else None
+        return None
+
     def get(self, call: Call, arn: str, action: str) -> Topic:
         """As `find`, for a planner: its commit fails if the catalog was out of date."""
         return self._authorised(call, action, *self.locate(call, arn))

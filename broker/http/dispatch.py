@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from hmac import compare_digest
+from itertools import repeat
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -57,7 +58,8 @@ class Dispatcher:
         self._streams: set[asyncio.Task[Any]] = set()
         """Those among them that transfer a streamed body."""
         self._timings = node.timings
-        self._calls_until_timed = 1
+        self._is_timed = repeat(False, 0)
+        """Runs out at the next call that is to be timed."""
 
     async def dispatch(
         self, request: Request, client: Client, held_reply: HeldReply | None = None
@@ -76,8 +78,7 @@ class Dispatcher:
                     self._log_once(unroutable)
                 return _refuse(unroutable.refuse, unroutable.error)
         api, action = operation.api, operation.action
-        self._calls_until_timed -= 1
-        stop_timing = None if self._calls_until_timed else self._start_timing(api, action)
+        stop_timing = self._start_timing(api, action) if next(self._is_timed, True) else None
         try:
             if header_index.from_browser_or_proxy or fields[header_index.host] != client.host:
                 is_link = request.method != "POST" and action.name in api.links
@@ -134,8 +135,7 @@ class Dispatcher:
             action = rest_xml.find(exchange)
         except ApiError as error:
             return _refuse(rest_xml.refuse, error)
-        self._calls_until_timed -= 1
-        stop_timing = None if self._calls_until_timed else self._start_timing(api, action)
+        stop_timing = self._start_timing(api, action) if next(self._is_timed, True) else None
         try:
             call = self.identify(request, self.guards.admit(request, client), api)
             call.request = exchange
@@ -195,7 +195,7 @@ class Dispatcher:
 
     def _start_timing(self, api: Api, action: Action) -> Callable[[], None]:
         started, weight = perf_counter(), self._timings.stride
-        self._calls_until_timed = self._timings.next_stride(started)
+        self._is_timed = repeat(False, self._timings.next_stride(started) - 1)
         histogram = self._timings.requests[api.name, action.name]
         return lambda: histogram.observe(perf_counter() - started, weight)
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -37,7 +38,12 @@ def parse_json(text: str | bytes) -> Any:
 
 def iso_time(time: int) -> str:
     """Milliseconds since the epoch, as in 2030-01-31T12:00:00.000Z."""
-    return (_EPOCH + timedelta(milliseconds=time)).isoformat(timespec="milliseconds")[:-6] + "Z"
+    return f"{_iso_second(time // 1000)}.{time % 1000:03}Z"
+
+
+@lru_cache(maxsize=1)  # each envelope has the time, and the calendar costs 1% of a publish
+def _iso_second(seconds: int) -> str:
+    return (_EPOCH + timedelta(seconds=seconds)).isoformat().removesuffix("+00:00")
 
 
 def shortened(text: str, characters: int = 200) -> str:

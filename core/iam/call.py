@@ -26,9 +26,12 @@ class CancellableWait:
     Cancelling elsewhere could leave a commit without its counts, its trace or its next step.
     """
 
-    active = False
-    too_late = False
-    """The caller may have hung up already, so no wait should begin."""
+    __slots__ = ("active", "too_late")
+
+    def __init__(self) -> None:
+        self.active = False
+        self.too_late = False
+        """The caller may have hung up already, so no wait should begin."""
 
     def __enter__(self) -> None:
         self.active = True

@@ -7,6 +7,7 @@ from msgspec import field
 
 from fanq.core.api.actions import Shape, flattened
 from fanq.core.api.attributes import Attributes, attributes_md5
+from fanq.core.api.errors import ApiError
 from fanq.core.iam.call import Call
 from fanq.core.runtime.clock import SECOND, Millis
 from fanq.queues import errors, limits, sending
@@ -53,11 +54,16 @@ async def receive_message(
 ) -> ReceiveMessageResult:
     url, action = request.queue_url, "ReceiveMessage"
     queue = sqs.queues.known(call, url, action) or await sqs.queues.find(call, url, action)
-    count, timeout = request.max_number_of_messages, request.visibility_timeout
-    wait = queue.receive_wait if request.wait_time_seconds is None else request.wait_time_seconds
-    if timeout is None:
+    if not 1 <= (count := request.max_number_of_messages) <= limits.BATCH_ENTRIES:
+        raise _out_of_range("MaxNumberOfMessages", count, "between 1 and 10")
+    if (wait := request.wait_time_seconds) is None:
+        wait = queue.receive_wait
+    elif not 0 <= wait <= limits.WAIT_SECONDS:
+        raise _out_of_range("WaitTimeSeconds", wait, ">= 0 and <= 20")
+    if (timeout := request.visibility_timeout) is None:
         timeout = queue.visibility_timeout
-    _check_ranges(count, wait, timeout)
+    elif not 0 <= timeout <= limits.VISIBILITY_SECONDS:
+        raise _out_of_range("VisibilityTimeout", timeout, "between 0 and 43200")
     visibility = timeout * SECOND
     if not call.peer.is_connected():  # it hung up while the call was held back
         return ReceiveMessageResult()
@@ -68,15 +74,8 @@ async def receive_message(
         attempt = ReceiveAttempt(queue, attempt_id)
 
     try:
-        entries = await sqs.lease(
-            call,
-            queue,
-            count,
-            visibility,
-            refuse_at_limit=not (wait or queue.fifo),
-            attempt=attempt,
-            reply=call.held_reply,
-        )
+        refuse = not (wait or queue.fifo)
+        entries = await sqs.lease(call, queue, count, visibility, attempt, call.held_reply, refuse)
     except TooManyInFlight:
         await sqs.store.until_synced(queue)
         raise errors.over_limit("The maximum number of in flight messages is reached.") from None
@@ -90,16 +89,8 @@ async def receive_message(
     return _result(sqs, call, request, queue, entries, received_at)
 
 
-def _check_ranges(count: int, wait: int, timeout: int) -> None:
-    if not 1 <= count <= limits.BATCH_ENTRIES:
-        reason = "Must be between 1 and 10, if provided."
-        raise errors.invalid_value("MaxNumberOfMessages", count, reason)
-    if not 0 <= wait <= limits.WAIT_SECONDS:
-        reason = "Must be >= 0 and <= 20, if provided."
-        raise errors.invalid_value("WaitTimeSeconds", wait, reason)
-    if not 0 <= timeout <= limits.VISIBILITY_SECONDS:
-        reason = "Must be between 0 and 43200, if provided."
-        raise errors.invalid_value("VisibilityTimeout", timeout, reason)
+def _out_of_range(parameter: str, value: int, allowed: str) -> ApiError:
+    return errors.invalid_value(parameter, value, f"Must be {allowed}, if provided.")
 
 
 async def _long_poll(
@@ -125,13 +116,12 @@ async def _long_poll(
         if current is not queue:
             queue = current
             sqs.queues.authorise(call, "ReceiveMessage", queue)
-        reply = call.held_reply
-        if entries := await sqs.lease(call, queue, count, visibility, attempt=attempt, reply=reply):
+        if entries := await sqs.lease(call, queue, count, visibility, attempt, call.held_reply):
             return entries
         seconds = deadline - real_time()
     if attempt and call.peer.is_connected():
         # The call that this one retries may have been waiting too, and have got messages meanwhile.
-        return await sqs.lease(call, queue, 0, visibility, attempt=attempt)
+        return await sqs.lease(call, queue, 0, visibility, attempt)
     return []
 
 

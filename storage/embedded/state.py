@@ -15,7 +15,7 @@ from fanq.queues.expiry import READ_BYTES_PER_STEP, Expired
 from fanq.queues.message import Entry, Message
 from fanq.queues.queue import Queue
 from fanq.queues.sharing import joined, sharing, whole
-from fanq.queues.store import DeadLetterListener, DeadLetters, Delivery
+from fanq.queues.store import DeadLetterListener, DeadLetters
 from fanq.queues.waiters import Waiters
 from fanq.storage.embedded import recovery
 from fanq.storage.embedded.capacity.admission import EmbeddedCapacity
@@ -122,6 +122,8 @@ class MemoryState:
             raise StoreUnavailable(self.failure)
 
     def check_room(self, size: int = 0) -> None:
+        if size < self.room.allowance and self._options.max_stored_bytes is None:
+            return
         if refusal := self.past_limit():
             raise self._options.refuse(refusal)
         self.room.admit(size)
@@ -167,37 +169,33 @@ class MemoryState:
         self._add(backlog, slots, now)
         return dedups
 
-    def fan_out(self, deliveries: Sequence[Delivery], now: Millis) -> list[tuple[int, Delivery]]:
-        """A quicker `admit` for the usual publish, which has one message for each of many queues.
+    def admit_plain(self, backlog: Backlog, message: Message, now: Millis, is_copy: bool) -> bool:
+        """A quicker `admit`, for one message that is visible at once and has no group.
 
-        It takes only those that are visible at once and have no group. Returns the others, each
-        with its position.
+        Returns False, and changes nothing, for any other.
         """
-        if self._clock.doubt:
-            return list(enumerate(deliveries))
-        backlogs, journal, parked = self.backlogs, self.journal, self.waiters.parked
-        rest, added = [], 0
-        for position, (queue, message) in enumerate(deliveries):
-            has_rule = queue.fifo or queue.delay or message.group or message.delay
-            if has_rule or queue.id in self.arrival_listeners:
-                rest.append((position, (queue, message)))
-                continue
-            self.last_sequence = sequence = self.last_sequence + 1
-            backlog, blocks = backlogs[queue.id], message.size // BLOCK_BYTES + 1
-            slot = Slot(sequence, message.sent_at, lifecycle.AT_ONCE, None, blocks, message)
-            if message.shared:
-                self._share(slot)
-            if journal:
-                journal.added_copy(queue.id, slot, backlog.blocks)
-            backlog.add_visible(slot, now)
-            added += slot.blocks
-            if queue.id in parked:
-                self.offer(backlog)
-        self.blocks += added
-        self.room.allowance -= added * BLOCK_BYTES
-        if journal:
-            journal.staged_blocks += added
-        return rest
+        if message.group or message.delay or not backlog.is_plain or self._clock.doubt:
+            return False
+        if self.arrival_listeners and backlog.queue.id in self.arrival_listeners:
+            return False
+        self.last_sequence = sequence = self.last_sequence + 1
+        blocks = message.size // BLOCK_BYTES + 1
+        slot = Slot(sequence, message.sent_at, lifecycle.AT_ONCE, None, blocks, message)
+        if message.shared:
+            self._share(slot)
+            blocks = slot.blocks
+        if journal := self.journal:
+            journal.staged_blocks += blocks
+            if is_copy:
+                journal.added_copy(backlog.queue.id, slot, backlog.blocks)
+            else:
+                journal.added(backlog.queue.id, [slot], backlog.blocks)
+        backlog.add_visible(slot, now)
+        self.blocks += blocks
+        self.room.allowance -= blocks * BLOCK_BYTES
+        if self.waiters.parked and backlog.queue.id in self.waiters.parked:
+            self.offer(backlog)
+        return True
 
     def place(self, backlog: Backlog, entries: Sequence[Entry], now: Millis) -> None:
         """Add entries that already have a sequence and a history."""
@@ -263,9 +261,7 @@ class MemoryState:
         return sharing(message, content)
 
     def drop(self, backlog: Backlog, slots: list[Slot], now: Millis) -> None:
-        before = backlog.blocks
-        backlog.drop(slots, now)
-        self.blocks += backlog.blocks - before
+        self.blocks -= backlog.drop(slots, now)
         if self.journal:
             self.journal.removed(backlog.queue.id, slots)
         if self.shared.slots.count:

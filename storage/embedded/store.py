@@ -156,7 +156,10 @@ class EmbeddedStore:
         # A client's messages were stamped just now, and the clock costs 1% of its call.
         now = messages[0].sent_at if reply and messages else self._clock.now()
         try:
-            dedups = self._state.admit(backlog, messages, now)
+            if len(messages) == 1 and self._state.admit_plain(backlog, messages[0], now, False):
+                dedups: Sequence[DedupEntry] = ()
+            else:
+                dedups = self._state.admit(backlog, messages, now)
         except MemoryError as error:  # a deduplication id must not stay without its message
             raise self._commit.fail(error) from error
         if self._durable and not self._commit.holds(reply):

@@ -48,8 +48,9 @@ def apply_transactions(
                 results[position] = CommitResult(repeated=earlier)
                 continue
             state.put_dedups([dedup])
-        rest = state.fan_out(deliveries, now) if is_alone else enumerate(deliveries)
-        for delivery, (queue, message) in rest:
+        for delivery, (queue, message) in enumerate(deliveries):
+            if is_alone and state.admit_plain(backlogs[queue.id], message, now, True):
+                continue
             arriving[queue.id].append(message)
             if message.shared and isinstance(message.shared, SharedContent):
                 state.shared.expect(message.shared)

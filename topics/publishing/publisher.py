@@ -71,7 +71,8 @@ class Publisher(JoiningTarget):
 
     async def publish(self, call: Call, topic_arn: str, draft: Draft) -> Publication:
         """Authorise, check and publish one message."""
-        topic = await self._topics.find(call, topic_arn, "Publish")
+        topics = self._topics
+        topic = topics.known(call, topic_arn) or await topics.find(call, topic_arn, "Publish")
         publication = self._accept(topic, draft, call.trace_header)
         await self.publish_all(call, topic, [publication])
         return publication
@@ -82,7 +83,9 @@ class Publisher(JoiningTarget):
         """Publish in one commit. A duplicate is given the id and sequence of the first."""
         if topic.kms_key:
             await self._check_key(call, topic)
-        renderers = [Renderer(each, self._signer) for each in publications]
+        renderers: list[Renderer] = []
+        for publication in publications:
+            renderers.append(Renderer(publication, self._signer))
         version = self._catalog.version
 
         async def planner() -> list[Plan]:
@@ -92,10 +95,14 @@ class Publisher(JoiningTarget):
             current = topic
             if self._topics.all.get(topic.key) is not topic:
                 current = self._topics.get(call, topic.key, "Publish")
-            selector = await self._routes.selector(topic.key)
+            routes = self._routes
+            selector = routes.selectors.get(topic.key) or await routes.selector(topic.key)
             # On a retry, plan without yielding: steady catalog changes could starve this publish.
             may_yield = self._catalog.version == version and not topic.fifo
-            return [await self._fan_out.plan(current, selector, r, may_yield) for r in renderers]
+            plans = []
+            for renderer in renderers:
+                plans.append(await self._fan_out.plan(current, selector, renderer, may_yield))
+            return plans
 
         outcomes = await self._deliveries.commit(planner)
         if topic.fifo:

@@ -44,7 +44,8 @@ class SubscriptionRoutes:
         self._node = node
         self._settings = settings
         self._routes: dict[str, SubscriptionRoute] = {}
-        self._selectors: dict[str, Selector] = {}
+        self.selectors: dict[str, Selector] = {}
+        """By topic: those that `selector` has made, and that are still current."""
         self._by_endpoint: defaultdict[str, set[str]] = defaultdict(set)
         """The ARNs of the subscriptions that deliver there."""
         sqs.catalog.watch(Topic, self._topic_changed)
@@ -52,15 +53,15 @@ class SubscriptionRoutes:
         sqs.catalog.watch(Queue, self._queue_changed)
 
     async def selector(self, topic_arn: str) -> Selector:
-        if selector := self._selectors.get(topic_arn):
+        if selector := self.selectors.get(topic_arn):
             return selector
         new = [arn for arn in self._active(topic_arn) if arn not in self._routes]
         async for arn in in_turns(new, _ROUTES_PER_TURN, resting=True):
             self.get(arn)
-        if topic_arn not in self._selectors:
+        if topic_arn not in self.selectors:
             routes = filter(None, map(self.get, self._active(topic_arn)))
-            self._selectors[topic_arn] = Selector(list(routes))
-        return self._selectors[topic_arn]
+            self.selectors[topic_arn] = Selector(list(routes))
+        return self.selectors[topic_arn]
 
     def get(self, arn: str, _: Notification | None = None) -> SubscriptionRoute | None:
         """The route of a subscription as the catalog has it now."""
@@ -98,7 +99,7 @@ class SubscriptionRoutes:
 
     def _topic_changed(self, old: Topic | None, new: Topic | None) -> None:
         if old and not new:
-            self._selectors.pop(old.key, None)
+            self.selectors.pop(old.key, None)
         elif old and new:
             for subscription in self._directory.subscriptions_of(new.arn).values():
                 if route := self._routes.get(subscription.arn):
@@ -129,4 +130,4 @@ class SubscriptionRoutes:
 
     def _forget(self, subscription_arn: str) -> None:
         self._routes.pop(subscription_arn, None)
-        self._selectors.pop(subscription_arn.rpartition(":")[0], None)
+        self.selectors.pop(subscription_arn.rpartition(":")[0], None)

@@ -22,6 +22,7 @@ class Backlog:
         self.queue = queue
         self.slots = Index()
         self.order = FifoOrder() if queue.fifo else StandardOrder()
+        self.is_plain = not (queue.fifo or queue.delay)
         self.in_flight = 0
         self.delayed = 0
         self.blocks = 0
@@ -54,17 +55,16 @@ class Backlog:
         self.order.add(slots, self.in_flight, now)
 
     def add_visible(self, slot: Slot, now: Millis) -> None:
-        """A quicker `add`, for one slot with no group or delay."""
-        slots, order = (slot,), self.order
-        if slot.sent_at < self._latest_sent_at or not isinstance(order, StandardOrder):
-            self.add(slots, now)
+        """A quicker `add`, for one slot with no group or delay, if the queue `is_plain`."""
+        if slot.sent_at < self._latest_sent_at:
+            self.add((slot,), now)
             return
         if not self.slots.count:
             self.expect(slot.sent_at)
         self._latest_sent_at = slot.sent_at
         self.blocks += slot.blocks
-        self.slots.add(slots)
-        order.add_ungrouped(slots)
+        self.slots.add_one(slot)
+        self.order.add_ungrouped((slot,))  # type: ignore[union-attr]
 
     def expect(self, sent_at: Millis) -> None:
         """Set the timer for the expiry of a message that is about to be added."""
@@ -97,7 +97,8 @@ class Backlog:
         if slot.state != was:
             self.order.moved(slot, was, self.in_flight, now)
 
-    def drop(self, slots: Sequence[Slot], now: Millis) -> None:
+    def drop(self, slots: Sequence[Slot], now: Millis) -> int:
+        """Returns the blocks that this frees."""
         self.slots.remove(slots)
         self._hidden.discard(slots)
         in_flight, blocks = self.in_flight, 0
@@ -116,6 +117,7 @@ class Backlog:
             if len(earlier) > 4 * self.slots.count + 1024:
                 earlier[:] = [item for item in earlier if item[2].state != GONE]
                 heapify(earlier)
+        return blocks
 
     def catch_up(self, now: Millis, expiring: Callable[[Slot], bool]) -> list[Slot]:
         """Do one turn's share of what is due, and return the slots that expired.
@@ -141,7 +143,7 @@ class Backlog:
 
     def redefine(self, queue: Queue, now: Millis) -> None:
         """Take in changed settings, of which retention and a FIFO delay reach back."""
-        old, self.queue = self.queue, queue
+        old, self.queue, self.is_plain = self.queue, queue, not (queue.fifo or queue.delay)
         if queue.fifo and queue.delay != old.delay:
             since = now - max(queue.delay, old.delay) * SECOND
             recent = list(takewhile(lambda slot: slot.sent_at >= since, reversed(self.slots)))

@@ -31,11 +31,15 @@ class Index:
         newest = self._newest
         for slot in slots:
             if len(newest) == _CHUNK:
-                newest = self._newest = {}
-                self._chunks.append(newest)
-                self._starts.append(slot.sequence)
+                newest = self._start_chunk(slot.sequence)
             newest[slot.sequence] = slot
         self.count += len(slots)
+
+    def add_one(self, slot: Slot) -> None:
+        if len(self._newest) == _CHUNK:
+            self._start_chunk(slot.sequence)
+        self._newest[slot.sequence] = slot
+        self.count += 1
 
     def remove(self, slots: Sequence[Slot]) -> None:
         chunk = self._recent
@@ -59,6 +63,12 @@ class Index:
     def __reversed__(self) -> Iterator[Slot]:
         for chunk in reversed(self._chunks):
             yield from reversed(chunk.values())
+
+    def _start_chunk(self, sequence: int) -> dict[int, Slot]:
+        self._newest = {}
+        self._chunks.append(self._newest)
+        self._starts.append(sequence)
+        return self._newest
 
     def _chunk_of(self, sequence: int) -> dict[int, Slot]:
         self._recent = self._chunks[bisect_right(self._starts, sequence) - 1]

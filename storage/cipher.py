@@ -32,6 +32,7 @@ class Cipher:
         self._salt = os.urandom(_SALT_BYTES)
         self._nonces = count()
         self._subkey = lru_cache(1024)(lambda salt: AESGCM(hmac.digest(key, salt, "sha256")))
+        self._encrypt = self._subkey(self._salt).encrypt
 
     def wrap(self, master_key: bytes) -> bytes:
         return Cipher(master_key).seal(self._key)
@@ -41,7 +42,7 @@ class Cipher:
 
     def seal(self, data: bytes) -> bytes:
         nonce = next(self._nonces).to_bytes(8)
-        return b"".join((self._salt, nonce, self._subkey(self._salt).encrypt(nonce, data, None)))
+        return b"".join((self._salt, nonce, self._encrypt(nonce, data, None)))
 
     def key_and_nonce(self, sealed: bytes) -> tuple[bytes, bytes]:
         """What AES-GCM was given to make `sealed`."""

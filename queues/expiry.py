@@ -1,7 +1,6 @@
 """How a store tells of the messages that it deletes at the end of their retention."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -18,7 +17,7 @@ _MESSAGE_BYTES = 4096
 """What reading a message costs besides its size."""
 
 
-class ExpiredMessage(NamedTuple):
+class ExpiredMessage(Struct, gc=False):
     id: str
     sent_at: Millis
     dead_letter_source: str | None

@@ -185,7 +185,7 @@ def _decision_key(call: Call, url: str, action: str) -> tuple[object, ...]:
     return action, url, call.region, peer.address, peer.secure, peer.vpc_endpoint
 
 
-@lru_cache(_REMEMBERED_URLS)
+@lru_cache(1024)  # calls that move messages have a larger table, in `known`
 def _address(url: str, region: str, account: str, names_region: bool) -> QueueAddress:
     """Read the URL shapes that users bring from AWS and from other brokers.
 

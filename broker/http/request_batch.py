@@ -9,6 +9,7 @@ The commonest calls do not wait even for a sync. They end at once, and their rep
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
+from contextvars import copy_context
 from typing import Any, Protocol, TypeAlias, cast
 
 from fanq.broker.wire.messages import Client, Request, Response, http_date
@@ -53,6 +54,8 @@ class RequestBatch:
         self._held: dict[asyncio.Future[None], list[_Held]] = {}
         """By the sync that they wait for."""
         self._workers: set[asyncio.Task[None]] = set()
+        self._on_worker_end, self._context = self._worker_ended, copy_context()
+        """Made once, since each parked long poll has a worker."""
         self._idle: list[asyncio.Future[None]] = []
         self._max_idle = 1024
         self._waking = 0
@@ -91,7 +94,7 @@ class RequestBatch:
         except (IndexError, asyncio.InvalidStateError):
             worker = self.loop.create_task(self._work())
             self._workers.add(worker)
-            worker.add_done_callback(self._worker_ended)
+            worker.add_done_callback(self._on_worker_end, context=self._context)
 
     def _worker_ended(self, worker: asyncio.Task[None]) -> None:
         self._workers.discard(worker)
@@ -101,7 +104,7 @@ class RequestBatch:
 
     async def _work(self) -> None:
         requests, replies, idle = self._requests, self._replies, self._idle
-        create_future, task = self.loop.create_future, asyncio.current_task()
+        task = asyncio.current_task()
         assert task
         cancel, held = task.cancel, HeldReply()
         while True:
@@ -132,7 +135,7 @@ class RequestBatch:
                 self.loop.call_soon(self._write_replies)
             if len(idle) >= self._max_idle:
                 return
-            idle.append(woken := create_future())
+            idle.append(woken := self.loop.create_future())
             await woken
 
     def _is_lone_clients_call(self) -> bool:

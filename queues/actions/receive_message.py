@@ -103,8 +103,8 @@ async def _long_poll(
     attempt: ReceiveAttempt | None,
 ) -> list[Entry]:
     # The wait is in real time, so that a poll ends under a frozen clock too.
-    real_time = asyncio.get_running_loop().time
-    deadline = real_time() + seconds
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + seconds
     while seconds > 0 and call.peer.is_connected():
         with call.peer.cancellable_wait:
             if not await sqs.store.wait(queue, seconds):
@@ -118,7 +118,7 @@ async def _long_poll(
             sqs.queues.authorise(call, "ReceiveMessage", queue)
         if entries := await sqs.lease(call, queue, count, visibility, attempt, call.held_reply):
             return entries
-        seconds = deadline - real_time()
+        seconds = deadline - loop.time()
     if attempt and call.peer.is_connected():
         # The call that this one retries may have been waiting too, and have got messages meanwhile.
         return await sqs.lease(call, queue, 0, visibility, attempt)

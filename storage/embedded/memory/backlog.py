@@ -134,10 +134,7 @@ class Backlog:
                 break
             expired.append(earlier[0][2])
             self.drop(expired[-1:], now)
-        for slot in self._hidden.pop_due(now, SLOTS_PER_TURN):
-            was, slot.state = slot.state, READY
-            self._count_hidden(was, -1)
-            self.order.moved(slot, was, self.in_flight, now)
+        self._reveal(self._hidden.pop_due(now, SLOTS_PER_TURN), now)
         self._plan_next_deadline()
         return expired
 
@@ -170,6 +167,18 @@ class Backlog:
         self._count_hidden(slot.state, +1)
         self._hidden.bucket(slot.visible_at)[slot.sequence] = slot
         self._wake_by(slot.visible_at)
+
+    def _reveal(self, slots: list[Slot], now: Millis) -> None:
+        as_new = []  # these join the back of the line, which is far quicker for many at once
+        for slot in slots:
+            was, slot.state = slot.state, READY
+            if was == DELAYED and slot.group is None and not self.queue.fifo:
+                as_new.append(slot)
+            else:
+                self._count_hidden(was, -1)
+                self.order.moved(slot, was, self.in_flight, now)
+        self.delayed -= len(as_new)
+        self.order.add(as_new, self.in_flight, now)
 
     def _count_hidden(self, state: int, change: int) -> None:
         if state == IN_FLIGHT:

@@ -37,7 +37,7 @@ _MAX_HELD_BYTES = 64 * 2**20
 """With this much in hand, a pump takes no more, whatever its concurrency."""
 _LEASE_AHEAD_BYTES = 2**20
 """Below this much in hand, a task may lease its own next batch, with no check of that limit."""
-_MOST_PER_LEASE = 100
+_MOST_PER_LEASE = 200
 
 
 @dataclass(kw_only=True)

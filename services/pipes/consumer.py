@@ -30,7 +30,7 @@ from fanq.services.pipes.sender import Sender
 from fanq.services.pipes.templates import InputTemplate, InputTemplateError, reserved_variables
 
 _MOST_EVENTS = 10_000
-_MOVE_BATCH = 100
+_MOVE_BATCH = 200
 _TARGET_TYPES = {"events": "http", "bus": "events"}
 
 

@@ -9,6 +9,7 @@ from typing import TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
+from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.log import log
 from fanq.delivery.metrics import DeliveryMetrics
 from fanq.delivery.notification import Notification
@@ -44,13 +45,16 @@ class Deliveries:
         self._clock = sqs.clock
         self._queues = queues
 
-    async def commit(self, planner: Planner[T], count: Count = count_singly) -> Outcomes[T]:
+    def commit(
+        self, planner: Planner[T], count: Count = count_singly, reply: HeldReply | None = None
+    ) -> Awaitable[Outcomes[T]]:
         """As `Sqs.commit`, and then the events of those that are plans are counted and logged."""
-        outcomes = await self._sqs.commit(planner, count)
+        return self._sqs.commit(planner, count, self._record, reply)
+
+    def _record(self, outcomes: Outcomes[Transaction]) -> None:
         for plan, result in outcomes:
             if isinstance(plan, Plan):
                 self.metrics.record(plan, result)
-        return outcomes
 
     async def send(
         self, route: Route, notification: Notification, origin: Origin | None = None

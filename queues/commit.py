@@ -1,9 +1,11 @@
 """The one way to commit transactions: plan, commit, plan again if need be, and then count."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 from fanq.core.runtime.catalog import StaleCatalog
+from fanq.core.runtime.held_reply import HeldReply
 from fanq.queues import limits
 from fanq.queues.counters import QueueCounters, count_deliveries
 from fanq.queues.steps import Steps
@@ -19,6 +21,7 @@ A caller that has more to record afterwards returns its own subclass of `Transac
 Outcomes: TypeAlias = Sequence[tuple[T, CommitResult]]
 Counters: TypeAlias = Mapping[str, QueueCounters]
 Count: TypeAlias = Callable[[Counters, Outcomes[Transaction]], None]
+Recorder: TypeAlias = Callable[[Outcomes[Transaction]], None]
 
 
 def count_singly(counters: Counters, outcomes: Outcomes[Transaction]) -> None:
@@ -81,22 +84,41 @@ class Committer:
         self,
         planner: Planner[T],
         count: Count | None = count_singly,
+        record: Recorder | None = None,
+        reply: HeldReply | None = None,
     ) -> Outcomes[T]:
-        """Commit what `planner` returns as one step. Returns each transaction with its result."""
+        """Commit what `planner` returns as one step. Returns each transaction with its result.
+
+        `count` and `record` are called once the step is durable, which a held reply may put off.
+        """
         store, steps = self._store, self._steps
         while True:
             version = store.catalog.version
             transactions = await planner()
             source_ids = await steps.identify_sources(transactions) if steps.full else {}
             try:
-                results = await store.commit(transactions, version)
+                results = await store.commit(transactions, version, reply)
             except (StaleCatalog, OutOfOrder):
                 continue
             outcomes = list(zip(transactions, results))  # noqa: B905
-            if count:
-                count(self._counters, outcomes)
-            steps.committed(outcomes, source_ids)
+            if reply and reply.synced:
+                reply.afterwards = partial(self._report, outcomes, source_ids, count, record)
+            else:
+                self._report(outcomes, source_ids, count, record)
             return outcomes
+
+    def _report(
+        self,
+        outcomes: Outcomes[Transaction],
+        source_ids: dict[int, str],
+        count: Count | None,
+        record: Recorder | None,
+    ) -> None:
+        if count:
+            count(self._counters, outcomes)
+        self._steps.committed(outcomes, source_ids)
+        if record:
+            record(outcomes)
 
 
 def fixed(*transactions: T) -> Planner[T]:

@@ -139,7 +139,7 @@ class MessageStore(CatalogStore, Protocol):
         """
 
     async def commit(
-        self, transactions: Sequence[Transaction], planned_at: int
+        self, transactions: Sequence[Transaction], planned_at: int, reply: HeldReply | None = None
     ) -> list[CommitResult]:
         """Apply the transactions in order. Only `Committer` calls this.
 

@@ -15,6 +15,8 @@ _Writer: TypeAlias = Callable[[Any, list[str]], None]
 
 _ENTITIES = ("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\r", "&#xD;")
 _SHORT_REPLY = 64 * 1024
+_SHORT_TEXT = 128
+"""Below this, `isprintable` is the quicker check."""
 
 
 def escape(text: str) -> str:
@@ -28,7 +30,9 @@ def escape(text: str) -> str:
 
 
 def _is_plain(text: str) -> bool:
-    return not ("&" in text or "<" in text or ">" in text or "\r" in text) and _is_legal(text)
+    if "&" in text or "<" in text or ">" in text or "\r" in text:
+        return False
+    return (len(text) < _SHORT_TEXT and text.isprintable()) or _is_legal(text)
 
 
 def _is_legal(text: str) -> bool:

@@ -172,7 +172,7 @@ class MemoryState:
     def admit_plain(self, backlog: Backlog, message: Message, now: Millis, is_copy: bool) -> bool:
         """A quicker `admit`, for one message that is visible at once and has no group.
 
-        Returns False, and changes nothing, for any other.
+        Returns False, and changes nothing, for any other. `is_copy` is for one of a fan-out.
         """
         if message.group or message.delay or not backlog.is_plain or self._clock.doubt:
             return False

@@ -167,7 +167,7 @@ class EmbeddedStore:
         return dedups
 
     async def commit(
-        self, transactions: Sequence[Transaction], planned_at: int
+        self, transactions: Sequence[Transaction], planned_at: int, reply: HeldReply | None = None
     ) -> list[CommitResult]:
         is_wide = transactions and len(transactions[0].deliveries) > _WIDE_DELIVERIES
         if is_wide:
@@ -180,7 +180,7 @@ class EmbeddedStore:
             raise self._commit.fail(error) from error
         if is_wide and self._durable:
             self._commit.expect_large()
-        if self._durable or self.records.staged:
+        if (self._durable or self.records.staged) and not self._commit.holds(reply):
             await self._commit.synced()
         return results
 

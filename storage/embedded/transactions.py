@@ -1,6 +1,5 @@
 """Transactions, of which all or none take effect."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from fanq.core.runtime.clock import Millis
@@ -19,8 +18,8 @@ def apply_transactions(
     compared = _check(state, transactions, now)
     current = records.values_now(compared) if compared else {}
     backlogs = state.backlogs
-    leaving: defaultdict[int, dict[int, Slot]] = defaultdict(dict)
-    arriving: defaultdict[int, list[Message]] = defaultdict(list)
+    leaving: dict[int, dict[int, Slot]] = {}
+    arriving: dict[int, list[Message]] = {}
     # For each message arriving in a FIFO queue: the positions of its transaction and its delivery.
     origins: dict[int, list[tuple[int, int]]] = {}
     results, is_alone = [IN_FULL] * len(transactions), len(transactions) == 1
@@ -30,7 +29,7 @@ def apply_transactions(
         deliveries = transaction.deliveries
         if transaction.source:
             queue, sequence = transaction.source
-            slots = leaving[queue.id]
+            slots = leaving.get(queue.id) or leaving.setdefault(queue.id, {})
             slot = backlogs[queue.id].slots.get(sequence)
             if slot is None or sequence in slots:
                 results[position] = CommitResult(source_gone=True)
@@ -48,10 +47,11 @@ def apply_transactions(
                 results[position] = CommitResult(repeated=earlier)
                 continue
             state.put_dedups([dedup])
+        are_copies = len(deliveries) > 1
         for delivery, (queue, message) in enumerate(deliveries):
-            if is_alone and state.admit_plain(backlogs[queue.id], message, now, True):
+            if is_alone and state.admit_plain(backlogs[queue.id], message, now, are_copies):
                 continue
-            arriving[queue.id].append(message)
+            (arriving.get(queue.id) or arriving.setdefault(queue.id, [])).append(message)
             if message.shared and isinstance(message.shared, SharedContent):
                 state.shared.expect(message.shared)
             if queue.fifo:

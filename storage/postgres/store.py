@@ -158,7 +158,7 @@ class PostgresStore:
         return outcome.delivery_dedups
 
     async def commit(
-        self, transactions: Sequence[Transaction], planned_at: int
+        self, transactions: Sequence[Transaction], planned_at: int, reply: HeldReply | None = None
     ) -> list[CommitResult]:
         if planned_at != self.catalog.version:
             raise StaleCatalog

@@ -1,5 +1,8 @@
 """Publishing to a topic: by an action, or as the target of another source."""
 
+# Or each publish would evaluate the annotations of its inner functions, at 4% of its cost.
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
@@ -18,8 +21,9 @@ from fanq.delivery.publication import Publication
 from fanq.delivery.route import Route, Undeliverable
 from fanq.delivery.service import Deliveries
 from fanq.delivery.target import JoiningTarget
+from fanq.queues.commit import Counters, Outcomes, count_singly
 from fanq.queues.service import Sqs
-from fanq.queues.store import CommitResult
+from fanq.queues.store import CommitResult, Transaction
 from fanq.topics import errors, limits
 from fanq.topics.definitions.topic import Topic
 from fanq.topics.publishing.fanout import FanOut
@@ -73,14 +77,15 @@ class Publisher(JoiningTarget):
         """Authorise, check and publish one message."""
         topics = self._topics
         topic = topics.known(call, topic_arn) or await topics.find(call, topic_arn, "Publish")
-        publication = self._accept(topic, draft, call.trace_header)
-        await self.publish_all(call, topic, [publication])
-        return publication
+        publications = [self._accept(topic, draft, call.trace_header)]
+        await self.publish_all(call, topic, publications)
+        return publications[0]
 
-    async def publish_all(
-        self, call: Call, topic: Topic, publications: Sequence[Publication]
-    ) -> None:
-        """Publish in one commit. A duplicate is given the id and sequence of the first."""
+    async def publish_all(self, call: Call, topic: Topic, publications: list[Publication]) -> None:
+        """Publish in one commit, as the call's last step, since its reply may be held.
+
+        In the list, a duplicate is replaced by one with the id and sequence of the first.
+        """
         if topic.kms_key:
             await self._check_key(call, topic)
         renderers: list[Renderer] = []
@@ -104,13 +109,15 @@ class Publisher(JoiningTarget):
                 plans.append(await self._fan_out.plan(current, selector, renderer, may_yield))
             return plans
 
-        outcomes = await self._deliveries.commit(planner)
-        if topic.fifo:
-            for publication, (_, result) in zip(publications, outcomes, strict=True):
-                if first := result.repeated:
-                    publication.id, publication.sequence = first.value, first.sequence
-        counters = self._counters[topic.key]
-        counters.count_call(len(publications), counters.measure(publications))
+        def count(queues: Counters, outcomes: Outcomes[Transaction]) -> None:
+            count_singly(queues, outcomes)
+            counters = self._counters[topic.key]
+            counters.count_call(len(publications), counters.measure(publications))
+
+        outcomes = await self._deliveries.commit(planner, count, call.held_reply)
+        for n, (_, result) in enumerate(outcomes) if topic.fifo else ():
+            if first := result.repeated:  # a copy, since the log is still to get its own id
+                publications[n] = replace(publications[n], id=first.value, sequence=first.sequence)
 
     def check(self, call: Call, address: str) -> None:
         self._topics.get(in_region_of(call, address), address, "Publish")

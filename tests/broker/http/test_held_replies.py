@@ -1,7 +1,9 @@
 """A call that has ended before its sync is neither answered nor counted until that has ended."""
 
 import asyncio
+import json
 import math
+import re
 import sqlite3
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from fanq.core.iam.call import Call
 from fanq.queues.service import Sqs
 from fanq.storage.embedded.sqlite import database
+from fanq.topics.publishing.metrics import PublishMetrics
 from tests.broker.http.raw import form, sqs_json, until
 from tests.storage.embedded.syncs import Syncs
 
@@ -100,6 +103,84 @@ async def test_a_failed_sync_refuses_the_call_and_counts_no_message(scene, syncs
     assert await scene.stored() == (1, 1)
 
 
+TOPIC = "arn:aws:sns:us-east-1:000000000000:t.fifo"
+each_publish = pytest.mark.parametrize("action", ["Publish", "PublishBatch"])
+
+
+def publish(action):
+    """Each is a duplicate of the one before."""
+    own = {"Message": "new", "MessageGroupId": "g", "MessageDeduplicationId": "same"}
+    if action == "PublishBatch":
+        own = {f"PublishBatchRequestEntries.member.1.{k}": v for k, v in (own | {"Id": 1}).items()}
+    return form({"Action": action, "TopicArn": TOPIC, **own})
+
+
+@pytest.fixture
+async def published(scene):
+    """Subscribes the queue to a FIFO topic, and gives the counts that a publish changes."""
+    principal = {"Effect": "Allow", "Principal": "*", "Action": "sqs:*", "Resource": QUEUE}
+    policy = {"Policy": json.dumps({"Statement": [principal]})}
+    await scene.served.sqs("SetQueueAttributes", QueueUrl="q", Attributes=policy)
+    fifo = {"Attributes.entry.1.key": "FifoTopic", "Attributes.entry.1.value": "true"}
+    for call in (
+        {"Action": "CreateTopic", "Name": "t.fifo", **fifo},
+        {"Action": "Subscribe", "TopicArn": TOPIC, "Protocol": "sqs", "Endpoint": QUEUE},
+    ):
+        assert (await scene.served.ask(form(call))).status == 200
+
+    def counts():
+        topic = scene.node.service(PublishMetrics).topics[TOPIC]
+        return topic.unbatched_calls, topic.published, topic.delivered, scene.counted("SendMessage")
+
+    return counts
+
+
+@each_publish
+async def test_a_publish_is_answered_and_counted_after_its_sync(scene, published, syncs, action):
+    line = await scene.served.connect()
+    asking = await syncs.begin(line.ask(publish(action)))
+    await scene.served.sqs("GetQueueUrl", QueueName="q")
+
+    assert (scene.held(), asking.done(), published()) == (1, False, (0, 0, 0, 2))
+    syncs.end_one()
+    assert (await asking).status == 200
+    assert published() == (1, 1, 1, 3)
+
+
+@each_publish
+async def test_a_failed_sync_refuses_a_publish_and_its_duplicate(scene, published, syncs, action):
+    first, second = await scene.served.connect(), await scene.served.connect()
+    asking = await syncs.begin(first.ask(publish(action)))
+    second.send(publish(action))
+    await until(lambda: scene.held() == 2)
+
+    syncs.error = DISK_FULL
+    syncs.end_one()
+
+    assert [(await asking).status, (await second.reply()).status] == [503, 503]
+    syncs.error = None
+    assert (published(), await scene.stored()) == ((0, 0, 0, 2), (1, 1))
+    syncs.end_all()
+    assert (await first.ask(publish(action))).status == 200
+    assert await scene.stored() == (2, 1)
+
+
+@each_publish
+async def test_a_held_duplicate_is_logged_under_its_own_id(scene, published, syncs, action):
+    steps, lines = [], [await scene.served.connect() for _ in range(2)]
+    scene.node.service(Sqs).steps.listeners.append(steps.append)
+    asking = await syncs.begin(lines[0].ask(publish(action)))
+    lines[1].send(publish(action))
+    await until(lambda: scene.held() == 2)
+
+    syncs.end_all()
+
+    replies = await asking, await lines[1].reply()
+    [answered] = {re.search("<MessageId>(.*)</MessageId>", each.text)[1] for each in replies}
+    ids = {step.kind: step.message_ids for step in steps}
+    assert ids["duplicate-dropped"] == [answered] != ids["deduplicated"]
+
+
 async def test_calls_that_came_during_a_failed_sync_are_refused_in_their_own_protocol(scene, syncs):
     first, second = await scene.served.connect(), await scene.served.connect()
     asking = await syncs.begin(first.ask(scene.request("SendMessage")))
@@ -141,7 +222,7 @@ async def test_a_stopping_broker_answers_the_held_calls(scene, syncs):
 
 
 async def test_the_time_of_a_call_includes_its_sync(scene, syncs):
-    scene.served.server.dispatcher._calls_until_timed = 1
+    scene.served.server.dispatcher._is_timed = iter(())  # the next call is timed
     times = scene.node.timings.requests["sqs", "DeleteMessage"]
     line = await scene.served.connect()
 

@@ -179,7 +179,8 @@ class RequestBatch:
         if not self._replies:
             return
         date = http_date()
-        for requester, response in self._replies:
+        # The last first, so that a message reaches its long poll before its sender is answered.
+        for requester, response in reversed(self._replies):
             try:
                 requester.reply(response, date)
             except Exception as error:

@@ -5,9 +5,5 @@ from fanq.topics.api import SNS
 from fanq.topics.settings import TopicSettings
 
 SERVICE = Service(
-    apis=(SNS,),
-    eager=True,
-    actions_on_demand=True,
-    settings=TopicSettings,
-    sections=("topics", "subscriptions"),
+    apis=(SNS,), eager=True, settings=TopicSettings, sections=("topics", "subscriptions")
 )

@@ -36,7 +36,7 @@ class Service(Struct, frozen=True, kw_only=True, eq=False):
     eager: bool = False
     """Every broker needs it, so it is loaded at the start."""
     actions_on_demand: bool = False
-    """A broker may need the service and never its API, which therefore loads when called."""
+    """Brokers need the service itself, but seldom its API, which therefore loads when called."""
     kinds: tuple[str, ...] = ()
     """The kinds of resource that it stores. It is loaded as soon as the catalog holds one."""
     sections: tuple[str, ...] = ()

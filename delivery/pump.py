@@ -40,7 +40,7 @@ _LEASE_AHEAD_BYTES = 2**20
 _MOST_PER_LEASE = 200
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Pump:
     sqs: Sqs
     jobs: Jobs

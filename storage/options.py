@@ -12,7 +12,7 @@ from fanq.queues.expiry import Expiries
 MIB = 2**20
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class StoreOptions:
     max_in_flight: int = limits.IN_FLIGHT_MESSAGES
     max_stored_bytes: int | None = None

@@ -16,7 +16,7 @@ _BACKLOG = 4096
 _ACCEPTED_PER_TURN = 64
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Listener:
     scheme: str
     """http, https or unix."""

@@ -97,7 +97,7 @@ class Response(Struct, gc=False):
     headers: tuple[tuple[str, str], ...] = ()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Client(Peer):
     """A peer, with its connection and the last Host that the guards accepted from it."""
 

@@ -65,7 +65,7 @@ Timestamp: TypeAlias = Annotated[float, Meta(extra={"timestamp": True})]
 """Seconds since the epoch, which each protocol writes in its own way."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Action:
     name: str
     handler: Handler
@@ -83,7 +83,7 @@ class Action:
     status: int = 200
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Api:
     """All that the dispatcher and the codecs know of a service."""
 

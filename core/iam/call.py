@@ -40,7 +40,7 @@ class CancellableWait:
         self.active = False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Peer:
     """The other end of a connection."""
 

@@ -13,7 +13,7 @@ from fanq.core.runtime.tables import remember
 _REMEMBERED_DECISIONS = 1024
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False, repr=False)
 class Identity:
     """What policies know of a caller, and what its own policies allow."""
 

@@ -16,7 +16,7 @@ STEP_BYTES = 512 * 1024
 _LEAST_ROOM_TO_PAUSE = 4 * 2**20
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Checkpoint:
     journal: Journal
     work: Iterator[int] | None = None

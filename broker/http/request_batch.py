@@ -19,6 +19,8 @@ from fanq.core.runtime.held_reply import HeldReply
 Dispatch: TypeAlias = Callable[[Request, Client, HeldReply | None], Coroutine[Any, Any, Response]]
 Refuse: TypeAlias = Callable[[Request, ApiError], Response]
 
+_LARGE_BATCH = 8
+
 
 class Requester(Protocol):
     client: Client
@@ -64,6 +66,9 @@ class RequestBatch:
         self._will_write = False
         self._expects_waits = False
         """In the last batch a request had to wait, so those of the next are likely to."""
+        self._is_busy = False
+        """The last batch was large and waited for nothing, so the next is worth letting grow. One
+        that waits for a sync grows meanwhile."""
         self._lone_client: Requester | None = None
         """It had the last sync to itself. Two clients that take turns are each alone for a moment
         too, but do better to fall into step and share their syncs."""
@@ -71,11 +76,11 @@ class RequestBatch:
     def add(self, requester: Requester, request: Request) -> None:
         self._requests.append((requester, request))
         if not self._will_share_out:
-            if not self._waking:
+            if not (self._waking or self._is_busy):
                 self._wake_worker()
                 return
             self._will_share_out = self._will_write = True
-            self.loop.call_soon(self._share_out)
+            self.loop.call_soon(self._share_out if self._waking else self._begin)
         if self._expects_waits:  # requests must begin together to share a sync
             self._wake_worker()
 
@@ -85,6 +90,11 @@ class RequestBatch:
         for _ in range(len(self._idle)):
             self._wake_worker()
         await asyncio.sleep(0)
+
+    def _begin(self) -> None:
+        """A turn later than usual, so that the batch gains what came while it was being read."""
+        self._wake_worker()
+        self.loop.call_soon(self._share_out)
 
     def _wake_worker(self) -> None:
         self._waking += 1
@@ -147,6 +157,7 @@ class RequestBatch:
     def _share_out(self) -> None:
         """Runs after a batch's first worker, and wakes one for each request that it has left."""
         self._will_share_out, self._expects_waits = False, bool(self._requests)
+        self._is_busy = len(self._replies) >= _LARGE_BATCH and not (self._requests or self._held)
         while self._waking < len(self._requests):
             self._wake_worker()
         self._write_replies()

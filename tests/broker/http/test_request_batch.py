@@ -57,6 +57,19 @@ async def test_no_reply_is_written_until_all_of_a_batch_have_been_acted_on(batch
     assert acted_at_reply == [3, 3, 3]
 
 
+async def test_only_after_a_large_batch_does_the_next_take_a_turn_to_grow(batch):
+    async def turns_to_answer(count):
+        clients, turns = [Echo() for _ in range(count)], 0
+        for client in clients:
+            batch.add(client, "request")
+        while not all(client.replies for client in clients):
+            await asyncio.sleep(0)
+            turns += 1
+        return turns
+
+    assert [await turns_to_answer(count) for count in (3, 20, 20, 1, 1, 3)] == [1, 1, 2, 2, 1, 1]
+
+
 async def test_a_client_that_pipelines_is_served_once_in_each_turn(batch):
     client = Echo(lambda: client.replies < 10 and batch.add(client, "request"))
     batch.add(client, "request")

@@ -56,6 +56,8 @@ class SqliteDatabase:
 
     def __init__(self, location: Path | str, resources: ExitStack) -> None:
         self._connection = sqlite3.connect(location, isolation_level=None, check_same_thread=False)
+        self._commit_cursor = self._connection.cursor()
+        """Kept, since a lone client would pay for a new one in each call."""
         self.thread = WriteThread()
         self.before_write: Callable[[], None] = lambda: None
         self.after_commit: Callable[[], None] = lambda: None
@@ -255,7 +257,7 @@ class SqliteDatabase:
         """A lone statement needs no `begin`: call `prepare_write`, and give it as `last`."""
         started = perf_counter()
         try:
-            self._connection.execute(*last)
+            self._commit_cursor.execute(*last)
             if self._connection.total_changes == self._changes_at_begin:
                 return  # nothing was written
             self.after_commit()

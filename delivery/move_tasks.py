@@ -20,7 +20,7 @@ from fanq.queues.redriving import came_from, plan_redrives
 from fanq.queues.service import Sqs
 from fanq.queues.store import Transaction
 
-_BATCH = 200
+_BATCH = 100
 _LEASE = 5 * SECOND
 """Short, because it is how long a crash holds up the messages that were being moved."""
 

@@ -44,6 +44,8 @@ def content(message: Mapping[str, Any], *, envelope: bool = True) -> str:
 
 def _opened(body: str) -> tuple[str, list[tuple[str, Any]]] | None:
     """The message in an SNS envelope, with its topic, subject and attributes."""
+    if '"Notification"' not in body:  # far quicker than to parse it
+        return None
     try:
         found = json.loads(body)
         if found["Type"] != "Notification" or not isinstance(found["Message"], str):

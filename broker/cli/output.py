@@ -44,12 +44,11 @@ def print_table(
     widths[-1] *= numeric[-1]  # so that one long text does not pad every line
     is_cut = fit and sys.stdout.isatty() and not numeric[-1]
     room = max(_LEAST_ROOM, terminal_width() - sum(widths) - 2 * (len(widths) - 1))
-    lines = []
-    for row in cells:
-        last = _shortened(row[-1], room) if is_cut else row[-1]
-        columns = zip([*row[:-1], last], widths, numeric, strict=True)
-        line = "  ".join(c.rjust(width) if right else c.ljust(width) for c, width, right in columns)
-        lines.append(line.rstrip())
+    if is_cut:
+        cells = [[*row[:-1], _shortened(row[-1], room)] for row in cells]
+    columns = zip(widths, numeric, strict=True)
+    layout = "  ".join(f"%{'' if right else '-'}{width}s" for width, right in columns)
+    lines = [(layout % tuple(row)).rstrip() for row in cells]
     click.echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))
 
 

@@ -84,13 +84,14 @@ class Container:
         return [self.get(each) for each in classes if issubclass(each, base)]
 
     def _provide(self, kind: Any) -> None:
-        for package, service in self._services.items():
+        for package in _packages_concerned(kind):
+            service = self._services[package]
             if service.settings and kind is service.settings:
                 self.instances[kind] = settings_part(self._settings, kind)
             elif kind in service.implements:
                 module, _, name = service.implements[kind].partition(":")
                 self.instances[kind] = self.get(getattr(import_module(f"{package}.{module}"), name))
-            elif f"{kind.__module__}.".startswith(f"{package}."):
+            else:
                 self._load(package)  # its `start` may require the very instance
         if kind not in self.instances:
             self.instances[kind] = self._call(kind)
@@ -117,6 +118,18 @@ def _import_service(package: str) -> None:
     if not known_services()[package].actions_on_demand:
         _import_actions(package)
     _start_of(package)
+
+
+@cache
+def _packages_concerned(kind: Any) -> list[str]:
+    """Those that hold the class, or have it as their settings or as a port that they implement."""
+    return [
+        package
+        for package, service in known_services().items()
+        if kind is service.settings
+        or kind in service.implements
+        or f"{kind.__module__}.".startswith(f"{package}.")
+    ]
 
 
 @cache

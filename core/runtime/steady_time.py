@@ -21,6 +21,8 @@ MILLI: Nanos = 1_000_000
 
 DRIFT: Nanos = 250 * MILLI
 """The most by which two clocks can differ without either having stepped."""
+SLOWING = 100
+"""A time that is ahead of the wall clock loses one part in so many."""
 SHORTEST_WAIT: Millis = MINUTE
 LONGEST_WAIT: Millis = 10 * MINUTE
 _SAME_STEP: Nanos = 5 * SECOND * MILLI
@@ -142,7 +144,7 @@ class SteadyTime:
         if not self._is_ahead:
             self._offset = min(max(self._offset, least), most)
         elif was_ahead:
-            self._offset = max(self._offset - elapsed // 100, most)
+            self._offset = max(self._offset - elapsed // SLOWING, most)
         else:
             seconds = (self._offset - most) // MILLI / SECOND
             log.warning("the clock is behind the broker's time", seconds=seconds)

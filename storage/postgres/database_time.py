@@ -7,7 +7,7 @@ has written, so the first to follow a step leads the others.
 import time
 
 from fanq.core.runtime.clock import SECOND, Clock, Millis
-from fanq.core.runtime.steady_time import DRIFT, MILLI, Boot, Nanos, SteadyTime
+from fanq.core.runtime.steady_time import DRIFT, MILLI, SLOWING, Boot, Nanos, SteadyTime
 from fanq.storage import machine
 from fanq.storage.postgres import sql
 from fanq.storage.postgres.database import Connection
@@ -34,7 +34,10 @@ class DatabaseTime(SteadyTime):
         answered = self._uptime()
         least, most = int(reading * MILLI) - answered, int(reading * MILLI) - asked
         # `latest` is as old as the last heartbeat. The skew of that moment gives the time now.
-        is_fresh = 0 <= reading + skew - latest <= _FRESH
+        age = reading + skew - latest
+        is_fresh = 0 <= age <= _FRESH
+        if skew > 0:  # the others have run slow since, and each restart would gain on them
+            skew -= age / SLOWING
         shared = int((reading + skew if is_fresh else latest) * MILLI) - answered
         self._clock.doubt = self._database_doubt
         if not self._is_resumed:

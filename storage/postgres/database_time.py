@@ -1,7 +1,8 @@
 """The time that all nodes share. The database's clock takes the place of their wall clocks.
 
 Each node judges a step of that clock by itself. None stays behind the latest time that another
-has written, so the first to follow a step leads the others.
+has written, so the first to follow a step leads the others. After a step back, all nodes run slow,
+and that clock no longer keeps them together. Each then takes the time of the one that is furthest.
 """
 
 import time
@@ -23,6 +24,8 @@ class DatabaseTime(SteadyTime):
         super().__init__(clock, machine.uptime, time.time_ns, machine.boot_id(), keeps_boot)
         self._own_wall_offset = self._offset
         self._database_doubt: Millis = 0
+        self._database_offset = (self._offset, self._offset)
+        """The least and the most by which its clock led the uptime at the last heartbeat."""
 
     async def heartbeat(self, connection: Connection) -> int:
         """Compare the time with the database's, and return the catalog's version."""
@@ -33,10 +36,11 @@ class DatabaseTime(SteadyTime):
         [(reading, skew, latest, version)] = await connection.fetch(sql.node.heartbeat, own_time)
         answered = self._uptime()
         least, most = int(reading * MILLI) - answered, int(reading * MILLI) - asked
-        # `latest` is as old as the last heartbeat. The skew of that moment gives the time now.
+        self._database_offset = least, most
+        # `latest` is from the heartbeat before this one. Its skew gives that node's time now.
         age = reading + skew - latest
         is_fresh = 0 <= age <= _FRESH
-        if skew > 0:  # the others have run slow since, and each restart would gain on them
+        if skew > 0:  # that node has run slow since
             skew -= age / SLOWING
         shared = int((reading + skew if is_fresh else latest) * MILLI) - answered
         self._clock.doubt = self._database_doubt
@@ -46,6 +50,10 @@ class DatabaseTime(SteadyTime):
         elif latest * MILLI > answered + self._offset + DRIFT:
             self._offset, self._step, self._clock.doubt = shared, None, 0
         self._observe(answered, least, most)
+        if self._is_ahead and is_fresh:
+            # Delays only make `shared` too early. A small step of the database's clock can make
+            # it too late, so no more is taken than drift could explain.
+            self._offset += min(max(0, shared - self._offset), DRIFT)
         self._database_doubt = self._clock.doubt
         self._own_wall_offset = self._wall() - self._uptime()
         self.correct_timers()
@@ -59,5 +67,7 @@ class DatabaseTime(SteadyTime):
 
     def _read_wall_clock(self) -> None:
         """A step of this machine's clock may be one of the database's that no heartbeat has met."""
+        if self._is_ahead:  # a node that misses heartbeats must run as slow as the others
+            self._observe(self._uptime(), *self._database_offset)
         step: Nanos = self._wall() - self._uptime() - self._own_wall_offset
         self._clock.doubt = self._database_doubt + (step // MILLI if step > DRIFT else 0)

@@ -49,13 +49,18 @@ SELECT pg_advisory_lock($1),
 
 -- name: heartbeat
 -- $1 is the broker's time by this node, and is kept if no other node has got further. `skew` is
--- its lead over the database's clock at that moment, unless that is mere drift.
-WITH reading AS (SELECT extract(epoch FROM clock_timestamp())::float8 * 1000 AS raw)
+-- its lead over the database's clock at that moment, unless that is mere drift. Both are returned
+-- as they were before.
+WITH reading AS (
+    SELECT extract(epoch FROM clock_timestamp())::float8 * 1000 AS raw,
+           skew AS last_skew, latest AS last_latest
+    FROM clock
+)
 UPDATE clock SET
     latest = greatest(latest, $1),
     skew = CASE WHEN $1 <= latest THEN skew WHEN abs($1 - raw) > 250 THEN $1 - raw ELSE 0 END
 FROM reading
-RETURNING raw, skew, latest, (SELECT catalog_version FROM store)
+RETURNING raw, last_skew, last_latest, (SELECT catalog_version FROM store)
 
 -- name: has_boots
 SELECT to_regclass(quote_ident(current_schema()) || '.boots') IS NOT NULL

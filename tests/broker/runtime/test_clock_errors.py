@@ -150,3 +150,18 @@ def test_a_new_machine_that_joins_during_an_error_takes_the_others_time(world, m
         monkeypatch.setattr(machine, "boot_id", lambda: "another boot")
         with world.start() as second:
             assert (skew(first), skew(second), receive(second)) == (0, 0, ["waiting"])
+
+
+@pytest.mark.parametrize("world", ["postgres"], indirect=True)
+def test_nodes_that_run_slow_after_a_step_back_keep_one_time(world):
+    with world.start() as first, world.start() as second:
+        leader, follower = (steady_time.SteadyTime.of(each.node.clock) for each in (first, second))
+        world.set_clock(error=-3600)
+        until(lambda: leader._is_ahead and follower._is_ahead)
+
+        async def fall_behind():
+            follower._offset -= 200 * steady_time.MILLI
+
+        second.run(fall_behind())
+
+        until(lambda: abs(leader._offset - follower._offset) < 20 * steady_time.MILLI)

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from fanq.core.runtime.clock import HOUR, Clock
@@ -31,3 +33,16 @@ async def test_a_starting_node_takes_the_time_that_the_others_have_now(monkeypat
     await DatabaseTime(clock).heartbeat(LastHeartbeat(skew))
 
     assert clock.now() == LATEST + elapsed
+
+
+async def test_a_node_that_misses_heartbeats_runs_as_slow_as_the_others(monkeypatch):
+    uptime = [10**12]
+    monkeypatch.setattr(machine, "uptime", lambda: uptime[0])
+    monkeypatch.setattr(time, "time_ns", lambda: uptime[0])
+    clock = Clock(lambda: 0)
+    await DatabaseTime(clock).heartbeat(LastHeartbeat(HOUR))
+    before = clock.now()
+
+    uptime[0] += 12 * 10**9
+
+    assert clock.now() - before == 11_880

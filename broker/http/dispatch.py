@@ -17,7 +17,7 @@ from fanq.broker.wire.limits import MAX_ERROR_CHARACTERS, MAX_STREAMS
 from fanq.broker.wire.messages import Client, Request, Response
 from fanq.broker.wire.operation import Operation, Refuse, Unroutable
 from fanq.broker.wire.other_services import OtherService
-from fanq.broker.wire.routing import Router
+from fanq.broker.wire.routing import Router, credential_scope
 from fanq.broker.wire.shapes import excerpt
 from fanq.core.api.actions import Action, Api
 from fanq.core.api.errors import ApiError
@@ -77,6 +77,10 @@ class Dispatcher:
                 if isinstance(unroutable, OtherService):
                     self._log_once(unroutable)
                 return _refuse(unroutable.refuse, unroutable.error)
+            except Exception:  # as when a service must be imported, and no file can be opened
+                log.exception("routing failed")
+                refuse = self._router.other_refuser(credential_scope(request), request)
+                return _refuse(refuse, internal_failure())
         api, action = operation.api, operation.action
         stop_timing = self._start_timing(api, action) if next(self._is_timed, True) else None
         try:
@@ -135,6 +139,9 @@ class Dispatcher:
             action = rest_xml.find(exchange)
         except ApiError as error:
             return _refuse(rest_xml.refuse, error)
+        except Exception:
+            log.exception("routing failed")
+            return _refuse(rest_xml.refuse, internal_failure())
         stop_timing = self._start_timing(api, action) if next(self._is_timed, True) else None
         try:
             call = self.identify(request, self.guards.admit(request, client), api)

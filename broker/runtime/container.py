@@ -98,8 +98,8 @@ class Container:
 
     def _load(self, package: str) -> None:
         if package not in self._loaded:
+            _import_service(package)  # if this fails, the next call tries again
             self._loaded.append(package)
-            _import_service(package)
             if start := _start_of(package):
                 self._call(start)
 

@@ -1,4 +1,4 @@
-"""POSTs over kept-alive connections, for Standard Webhooks and invocations.
+"""POSTs over kept-alive connections, for webhooks and invocations.
 
 aiohttp's client would take more than half of the time of each. This does only what they need: one
 write, a reply parsed by httptools, and no authentication exchange.
@@ -187,7 +187,7 @@ class Poster:
         """The caller has checked that no header holds a line break."""
         origin, first_lines = _parsed(url)
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        request = f"{first_lines}{lines}content-length: {len(body)}\r\n\r\n".encode() + body
+        request = f"{first_lines}{lines}Content-Length: {len(body)}\r\n\r\n".encode() + body
         deadline = self._loop.time() + timeout
         connection = self._take_idle(origin)
         while True:
@@ -302,5 +302,5 @@ def _parsed(url: str) -> tuple[_Origin, str]:
         raise OutboundError("the URL is not valid", retryable=False) from None
     return (
         origin,
-        f"POST {target.raw_path_qs} HTTP/1.1\r\nhost: {target.host_port_subcomponent}\r\n",
+        f"POST {target.raw_path_qs} HTTP/1.1\r\nHost: {target.host_port_subcomponent}\r\n",
     )

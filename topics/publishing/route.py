@@ -31,6 +31,7 @@ _JITTER = 0.1
 
 class SubscriptionRoute(Route):
     source_type = "topic"
+    has_checked_headers = True
     id_suffix: str
 
     def __init__(

@@ -22,8 +22,6 @@ _LONGEST_RETRY_AFTER = DAY
 
 
 class WebhookRoute(SubscriptionRoute):
-    has_checked_headers = True
-
     def __init__(self, *route: Any, clock: Clock) -> None:
         super().__init__(*route)
         assert self.subscription.webhook

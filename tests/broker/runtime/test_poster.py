@@ -65,8 +65,8 @@ async def test_a_connection_is_used_again_and_replaced_if_it_was_closed_meanwhil
     assert len(hook.writers) == 2
     assert hook.requests[0].decode().split("\r\n") == [
         "POST /za%C5%BC%C3%B3%C5%82%C4%87?x=1 HTTP/1.1",
-        f"host: {hook.host}",
-        *("a: b", "content-length: 5", "", "hello"),
+        f"Host: {hook.host}",
+        *("a: b", "Content-Length: 5", "", "hello"),
     ]
 
 

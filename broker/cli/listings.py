@@ -20,8 +20,12 @@ def row_of(kind: str, resource: Resource) -> Row:
 
 
 def _queue(queue: Resource) -> Row:
-    depths = {_heading(name): queue[name] for name in ("visible", "in_flight", "delayed")}
-    return depths | {"OLDEST": duration(queue["oldest_age"])}
+    return {
+        "VISIBLE": queue["visible"],
+        "IN FLIGHT": queue["in_flight"],
+        "DELAYED": queue["delayed"],
+        "OLDEST": duration(queue["oldest_age"]),
+    }
 
 
 def _subscription(node: Resource) -> Row:

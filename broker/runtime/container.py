@@ -79,9 +79,8 @@ class Container:
         ]
 
     def declared(self, base: type[T], module: str = "resources") -> Sequence[T]:
-        places = product(sorted(self._loaded), ("resources", module))
-        classes = dict.fromkeys(each for place in places for each in _classes_in(*place))
-        return [self.get(each) for each in classes if issubclass(each, base)]
+        kind: type = base
+        return [self.instances[each] for each in _declared(kind, module, frozenset(self._loaded))]
 
     def _provide(self, kind: Any) -> None:
         for package in _packages_concerned(kind):
@@ -104,7 +103,7 @@ class Container:
                 self._call(start)
 
     def _call(self, factory: Callable[..., T]) -> T:
-        return factory(**{name: self.get(kind) for name, kind in _requirements(factory).items()})
+        return factory(*map(self.instances.__getitem__, _requirements(factory)))
 
 
 def import_eager_services() -> None:
@@ -133,9 +132,16 @@ def _packages_concerned(kind: Any) -> list[str]:
 
 
 @cache
-def _requirements(factory: Callable[..., Any]) -> dict[str, Any]:
+def _requirements(factory: Callable[..., Any]) -> list[Any]:
     parameters = signature(factory, eval_str=True).parameters.values()
-    return {each.name: each.annotation for each in parameters if each.default is each.empty}
+    return [each.annotation for each in parameters if each.default is each.empty]
+
+
+@cache
+def _declared(base: type, module: str, packages: frozenset[str]) -> list[type]:
+    places = product(sorted(packages), ("resources", module))
+    classes = dict.fromkeys(each for place in places for each in _classes_in(*place))
+    return [each for each in classes if issubclass(each, base)]
 
 
 @cache

@@ -140,7 +140,10 @@ class EmbeddedStore:
                     self._state.clear(row.id)
             self.catalog.apply(rows, version)
 
-        await write_catalog(self._database, rows, version, apply)
+        if self._durable:
+            await write_catalog(self._database, rows, version, apply)
+        else:
+            apply()  # only a start reads the rows
 
     async def refresh_catalog(self) -> None:
         """There is no other node."""

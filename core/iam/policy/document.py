@@ -1,5 +1,6 @@
 """A whole policy."""
 
+from functools import lru_cache
 from typing import Any, Self
 
 from msgspec import DecodeError, json
@@ -52,6 +53,7 @@ class Policy:
         self.depends_on_time = not self.keys.isdisjoint(TIME_KEYS)
 
     @classmethod
+    @lru_cache(16)  # a policy is parsed to be checked, and again when it is first applied
     def parse(cls, text: str) -> Self:
         """A resource's or a trust policy. A statement with no principal binds no one."""
         return cls(read_document(text))

@@ -31,34 +31,41 @@ def tightest_limit() -> Limit | None:
 
 
 def resident_bytes() -> int:
-    return _kilobyte_figures(_PROC / "self/status")["VmRSS"]
+    return _bytes_of(b"VmRSS", _read(_PROC, "self/status"))
 
 
 def _of_machine() -> Limit:
-    figures = _kilobyte_figures(_PROC / "meminfo")
-    return Limit(figures["MemTotal"], figures["MemAvailable"] + figures["SwapFree"])
+    figures = _read(_PROC, "meminfo")
+    free = _bytes_of(b"MemAvailable", figures) + _bytes_of(b"SwapFree", figures)
+    return Limit(_bytes_of(b"MemTotal", figures), free)
 
 
 def _of_process() -> Iterator[Limit]:
-    for kind, used in (resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData"):
+    for kind, used in (resource.RLIMIT_AS, b"VmSize"), (resource.RLIMIT_DATA, b"VmData"):
         limit, _ = resource.getrlimit(kind)
         if limit != resource.RLIM_INFINITY:
-            yield Limit(limit, limit - _kilobyte_figures(_PROC / "self/status")[used])
+            yield Limit(limit, limit - _bytes_of(used, _read(_PROC, "self/status")))
 
 
 def _of_cgroups(machine_total: int) -> Iterator[Limit]:
     for version, folder in cgroup_folders(_PROC, "memory"):
         limit_file, usage_file, prefix = _CGROUP_FILES[version]
         with suppress(OSError):  # not every cgroup controls memory
-            limit = (folder / limit_file).read_text().strip()
-            if limit == "max" or int(limit) >= machine_total:
+            limit = _read(folder, limit_file).strip()
+            if limit == b"max" or int(limit) >= machine_total:
                 continue
-            stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            stat = dict(map(str.split, _read(folder, "memory.stat").decode().splitlines()))
             # The usage includes cached files, which the kernel drops before it kills anything.
             cached = sum(int(stat.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive"))
-            yield Limit(int(limit), int(limit) - int((folder / usage_file).read_text()) + cached)
+            yield Limit(int(limit), int(limit) - int(_read(folder, usage_file)) + cached)
 
 
-def _kilobyte_figures(file: Path) -> dict[str, int]:
-    lines = (line.split() for line in file.read_bytes().splitlines() if line.endswith(b" kB"))
-    return {name[:-1].decode(): int(value) * 1024 for name, value, _ in lines}
+def _read(folder: Path, name: str) -> bytes:
+    """Twice as quick as pathlib. The test kit's broker measures anew in each test."""
+    with open(f"{folder}/{name}", "rb", buffering=0) as file:
+        return file.readall()
+
+
+def _bytes_of(name: bytes, figures: bytes) -> int:
+    """From a line such as `MemTotal:  8388608 kB`."""
+    return int(figures.rpartition(name + b":")[2].partition(b"kB")[0]) * 1024

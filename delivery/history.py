@@ -15,6 +15,7 @@ from fanq.core.iam.call import Call
 from fanq.core.iam.request_context import tag_keys
 from fanq.core.runtime.clock import Millis
 from fanq.core.runtime.jobs import Jobs
+from fanq.core.runtime.node_info import NodeInfo
 from fanq.core.runtime.records import Records
 from fanq.delivery.log import Chunk, DeliveryEvent, DeliveryLog, Expiry, Published, Superseded
 from fanq.delivery.notification import ID_STEM
@@ -117,10 +118,12 @@ class Facts:
 
 
 class History:
-    def __init__(self, sqs: Sqs, log: DeliveryLog, records: Records, jobs: Jobs) -> None:
+    def __init__(
+        self, sqs: Sqs, log: DeliveryLog, records: Records, jobs: Jobs, node: NodeInfo
+    ) -> None:
         self._queues = sqs.catalog.all(Queue)
         self._expiries, self._rare, self._everyday = (
-            DeliveryLog(records, sqs.clock, jobs, collection)
+            DeliveryLog(records, sqs.clock, jobs, node, collection)
             for collection in ("expiries", "rare steps", "steps")
         )
         self._logs = log, self._expiries, self._rare, self._everyday

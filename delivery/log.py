@@ -19,6 +19,7 @@ from fanq.core.runtime.catalog import Resource
 from fanq.core.runtime.clock import Clock, Millis
 from fanq.core.runtime.jobs import Jobs
 from fanq.core.runtime.log import log
+from fanq.core.runtime.node_info import NodeInfo
 from fanq.core.runtime.records import Records
 from fanq.delivery.publication import Publication
 from fanq.queues.steps import Step
@@ -122,7 +123,12 @@ class Chunk(Struct, array_like=True):
 
 class DeliveryLog:
     def __init__(
-        self, records: Records, clock: Clock, jobs: Jobs, collection: str = "deliveries"
+        self,
+        records: Records,
+        clock: Clock,
+        jobs: Jobs,
+        node: NodeInfo,
+        collection: str = "deliveries",
     ) -> None:
         self._records = records
         self._clock = clock
@@ -133,7 +139,10 @@ class DeliveryLog:
         self._unwritten: list[bytes] = []
         self._timer: asyncio.TimerHandle | None = None
         self._writing = asyncio.Lock()
-        jobs.cleanup.push_async_callback(self.flush)
+        if node.durable:
+            jobs.cleanup.push_async_callback(self.flush)
+        else:  # the store ends with the node
+            jobs.cleanup.callback(self._cancel_timer)
 
     def add_publish(self, published: Published, *, encrypted: bool) -> None:
         publication = published.publication
@@ -211,9 +220,12 @@ class DeliveryLog:
         self._close_chunk()
         self._spawn(self._write())
 
-    def _close_chunk(self) -> None:
+    def _cancel_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
+
+    def _close_chunk(self) -> None:
+        self._cancel_timer()
         if self._bytes:
             self._unwritten.append(msgpack.encode(self._chunk))
         self._chunk, self._bytes, self._timer = Chunk(), 0, None

@@ -55,9 +55,10 @@ def leading_elsewhere(settings: Settings) -> list[str]:
     served = {f"{_ENDPOINT_OF}{api.sdk_name.upper()}" for api in served_apis(settings)}
     return [
         name
-        for name, value in os.environ.items()
+        for name in os.environ
         if name.startswith(_LEADS_ELSEWHERE)
-        or (name.startswith(_ENDPOINT_OF) and (name in served or not _is_another_server(value)))
+        or name in served
+        or (name.startswith(_ENDPOINT_OF) and not _is_another_server(os.environ[name]))
     ]
 
 

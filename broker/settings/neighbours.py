@@ -1,6 +1,7 @@
 """Which AWS services the broker serves, and what it assumes in another emulator's place."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,10 +14,15 @@ from fanq.core.resources.place import suggestion
 LOCALSTACK_HOST = "localhost.localstack.cloud"
 
 
-def served_apis(settings: Settings) -> list[Api]:
+def served_apis(settings: Settings) -> Sequence[Api]:
+    return _apis_named(tuple(settings.services))
+
+
+@cache
+def _apis_named(services: tuple[str, ...]) -> Sequence[Api]:
     apis = [api for service in known_services().values() for api in service.apis]
     by_name = {name: api for api in apis for name in (api.name, api.sdk_name)}
-    wanted = [name for each in settings.services for name in each.lower().replace(",", " ").split()]
+    wanted = [name for each in services for name in each.lower().replace(",", " ").split()]
     for name in wanted:
         if name not in by_name:
             raise SetupError(f"services: fanq has no '{name}'. {suggestion(name, by_name)}")

@@ -34,7 +34,8 @@ class EmbeddedRecords:
         """Written by the commit that is under way, which a read of the table does not see yet."""
         self._sweeping: asyncio.Task[None] | None = None
         self._is_stopped = False
-        self._sweep_by(self._first_expiry())
+        if database.is_file:  # any other is empty, and a first statement is slow
+            self._sweep_by(self._first_expiry())
 
     async def put(self, records: Sequence[Record], *, expendable: bool = False) -> None:
         if expendable and self._room.is_nearly_full():

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from fanq.core.runtime.catalog import Edit, Row, StaleCatalog
+from fanq.core.runtime.catalog import Catalog, Edit, Row, StaleCatalog
 from fanq.core.runtime.clock import NEVER, Clock, Millis
 from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.ports import StoreUsage
@@ -75,7 +75,7 @@ class EmbeddedStore:
         self._database = database
         self._clock = clock
         self.options = options
-        self.catalog = read_catalog(database)
+        self.catalog = read_catalog(database) if durable else Catalog()
         self._state = MemoryState(self.catalog, clock, options)
         self._backlogs = self._state.backlogs
         self._queues = self.catalog.all(Queue)

@@ -1,5 +1,6 @@
 """The SQLite file: its lock, format, key and transactions."""
 
+import atexit
 import fcntl
 import os
 import sqlite3
@@ -64,7 +65,7 @@ class SqliteDatabase:
         self.write_failed = False
         self.damage = Damage()
         self._resources = resources
-        self._is_file = isinstance(location, Path)
+        self.is_file = isinstance(location, Path)
         self._commit_times = deque([0.0], maxlen=4)
         self.commit_seconds = 0.0
         """The quickest of the latest commits, since now and then one also copies the log."""
@@ -83,21 +84,18 @@ class SqliteDatabase:
     @classmethod
     def in_memory(cls) -> Self:
         database = cls(":memory:", ExitStack())
-        # Not deserialised in place, since such a database cannot grow past 1 GiB.
-        with closing(sqlite3.connect(":memory:")) as empty:
-            empty.deserialize(cls._empty_image())
-            empty.backup(database.connection)
+        cls._empty().connection.backup(database.connection)
         database.cipher = Cipher(os.urandom(KEY_BYTES))
         return database
 
     @classmethod
     @cache
-    def _empty_image(cls) -> bytes:
+    def _empty(cls) -> Self:
         """Copying this is quicker than making the tables, which the test kit does for each test."""
-        with ExitStack() as resources:
-            database = cls(":memory:", resources)
-            database._create(os.urandom(KEY_BYTES))
-            return database.connection.serialize()
+        database = cls(":memory:", ExitStack())
+        database._create(os.urandom(KEY_BYTES))
+        atexit.register(database.close)
+        return database
 
     @classmethod
     @contextmanager
@@ -280,7 +278,7 @@ class SqliteDatabase:
 
     @property
     def commits_are_slow(self) -> bool:
-        return self._is_file and self.commit_seconds >= SLOW_COMMIT_SECONDS
+        return self.is_file and self.commit_seconds >= SLOW_COMMIT_SECONDS
 
     def rotate_key(self, master_key: bytes) -> None:
         with self.transaction() as connection:

@@ -29,7 +29,6 @@ from fanq.core.resources.place import Place
 from fanq.core.resources.stack_names import DeployedResource
 from fanq.core.runtime.clock import SECOND
 from fanq.core.runtime.log import log
-from fanq.services.lambda_.service import Functions
 from fanq.services.lambda_.settings import FunctionSettings
 
 if TYPE_CHECKING:
@@ -166,6 +165,8 @@ class Broker:
 
     def add_function(self, name: str, **settings: Any) -> str:
         """Declare or replace a function until the next reset, and return its ARN."""
+        from fanq.services.lambda_.service import Functions  # slow to load
+
         account = default_account(self.settings)
         declared = msgspec.convert({"account": account, **settings}, FunctionSettings)
 

@@ -6,6 +6,7 @@ instead, because there can be thousands of jobs in one turn.
 """
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -37,10 +38,22 @@ async def gather_in_turns(items: Sequence[T], read: Callable[[T], Awaitable[R]])
     """The result for each item. Several are read at once, as each may wait for the store."""
     if len(items) == 1:  # which needs no task
         return [await read(items[0])]
-    results: list[R] = []
+    results: dict[int, R] = {}
+    unread: deque[int] = deque()
+
+    async def read_the_unread() -> None:
+        while unread:
+            index = unread.popleft()
+            results[index] = await read(items[index])
+
+    async def help_if_it_waits() -> None:
+        """A task costs more than a read that does not wait, so one task tries them all first."""
+        await asyncio.gather(*[read_the_unread() for _ in unread])
+
     for start in range(0, len(items), _READ_TOGETHER):
-        results += await asyncio.gather(*map(read, items[start : start + _READ_TOGETHER]))
-    return results
+        unread.extend(range(start, min(start + _READ_TOGETHER, len(items))))
+        await asyncio.gather(read_the_unread(), help_if_it_waits())
+    return [results[index] for index in range(len(items))]
 
 
 def run_in_turns(work: Iterator[None]) -> None:

@@ -78,9 +78,12 @@ class Container:
             if issubclass(each, base)
         ]
 
-    def declared(self, base: type[T], module: str = "resources") -> Sequence[T]:
+    def declared(
+        self, base: type[T], module: str = "resources", beside: type | None = None
+    ) -> Sequence[T]:
         kind: type = base
-        return [self.instances[each] for each in _declared(kind, module, frozenset(self._loaded))]
+        packages = frozenset(_packages_concerned(beside) if beside else self._loaded)
+        return [self.instances[each] for each in _declared(kind, module, packages)]
 
     def _provide(self, kind: Any) -> None:
         for package in _packages_concerned(kind):

@@ -61,7 +61,9 @@ class Services(Protocol):
     def classes(self, name: str, base: type[T], module: str) -> Sequence[type[T]]:
         """The subclasses of `base` in one module of the service with this API or folder."""
 
-    def declared(self, base: type[T], module: str = "resources") -> Sequence[T]:
+    def declared(
+        self, base: type[T], module: str = "resources", beside: type | None = None
+    ) -> Sequence[T]:
         """An instance of each subclass of `base` in that module of the loaded services, or in
-        their `resources`.
+        their `resources`. With `beside`, only of the service that holds that class.
         """

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from fanq.core.api.arn import Arn
@@ -82,17 +83,22 @@ class MeteredTypes:
 
     def all(self) -> Sequence[MeteredType]:
         """Those of the services that are loaded. The others have no resources."""
-        for metrics in self._services.declared(ResourceMetrics, "metrics"):
-            if metrics.counters not in self._types:
-                types = self._services.declared(ResourceType)  # type: ignore[type-abstract]
-                resources = next(each for each in types if each.stored is metrics.resource)
-                self._types[metrics.counters] = MeteredType(resources, metrics)
+        self._find(beside=None)
         return list(self._types.values())
 
     def counted_by(self, counters: type) -> MeteredType:
+        """The first message asks, and must not wait for other services' modules to load."""
         if counters not in self._types:
-            self.all()
+            self._find(beside=counters)
         return self._types[counters]
+
+    def _find(self, beside: type | None) -> None:
+        declared = partial(self._services.declared, beside=beside)
+        for metrics in declared(ResourceMetrics, "metrics"):
+            if metrics.counters not in self._types:
+                types = declared(ResourceType)  # type: ignore[type-abstract]
+                resources = next(each for each in types if each.stored is metrics.resource)
+                self._types[metrics.counters] = MeteredType(resources, metrics)
 
     def in_namespace(self, namespace: str) -> list[MeteredType]:
         self._services.load(namespace.rpartition("/")[2].lower())

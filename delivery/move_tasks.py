@@ -10,6 +10,7 @@ from fanq.core.api.errors import ApiError, StoreUnavailable
 from fanq.core.iam.call import Call
 from fanq.core.runtime.clock import HOUR, SECOND
 from fanq.core.runtime.jobs import Jobs
+from fanq.core.runtime.node_info import NodeInfo
 from fanq.core.runtime.records import Records
 from fanq.delivery.leases import Lease
 from fanq.delivery.pump import Pump
@@ -20,13 +21,18 @@ from fanq.queues.redriving import came_from, plan_redrives
 from fanq.queues.service import Sqs
 from fanq.queues.store import Transaction
 
-_BATCH = 100
+_BATCH = 250
+_DURABLE_BATCH = 125
+"""Smaller, since other calls wait while a step's messages are read from disk and written again."""
 _LEASE = 5 * SECOND
 """Short, because it is how long a crash holds up the messages that were being moved."""
 
 
 class Mover:
-    def __init__(self, task: MoveTask, sqs: Sqs, records: Records, jobs: Jobs) -> None:
+    def __init__(
+        self, task: MoveTask, sqs: Sqs, records: Records, jobs: Jobs, node: NodeInfo
+    ) -> None:
+        self._batch = _DURABLE_BATCH if node.durable else _BATCH
         self._sqs = sqs
         self._records = records
         self._jobs = jobs
@@ -65,7 +71,7 @@ class Mover:
         while self._moved < task.to_move:
             if self._sqs.clock.now() >= task.started_at + limits.MOVE_TASK_HOURS * HOUR:
                 raise ApiError("TaskTimedOut", "A move task runs for at most 36 hours.")
-            pace = max(1, task.per_second // 10) if task.per_second else _BATCH
+            pace = max(1, task.per_second // 10) if task.per_second else self._batch
             pump.batch_size = min(pace, task.to_move - self._moved)
             source = self._queue(task.source_arn)
             if await pump.run_once(max_wait=0):

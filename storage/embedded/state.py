@@ -31,6 +31,8 @@ from fanq.storage.options import MIB, StoreOptions
 
 _MOVED_BLOCKS_PER_TURN = MIB // BLOCK_BYTES
 """Dead letters are written again, and a commit of them must fit on a nearly full disk."""
+_NAMED_PER_TURN = SLOTS_PER_TURN // 4
+"""Of expired messages. To read one for its id takes several times as long as to drop it."""
 
 
 class MemoryState:
@@ -307,7 +309,7 @@ class MemoryState:
 
         def identify(slot: Slot) -> bool:
             nonlocal read_bytes
-            if read_bytes >= READ_BYTES_PER_STEP:
+            if read_bytes >= READ_BYTES_PER_STEP or len(report.messages) >= _NAMED_PER_TURN:
                 return False
             read_bytes += slot.blocks * BLOCK_BYTES
             if slot.message or slot.page not in unreadable_pages:

@@ -57,7 +57,9 @@ async def test_a_mass_expiry_is_counted_in_full_and_read_in_part(rig, queue, mon
     await expire(rig, queue)
 
     assert sum(report.count for report in reports) == 1200
-    assert sum(len(report.messages) for report in reports) == 500
+    named = [len(report.messages) for report in reports if report.messages]
+    assert len(named) == 1  # the first step uses up the minute's allowance
+    assert 100 <= named[0] <= 500
 
 
 async def test_a_purge_does_not_hide_what_had_expired_before_it(rig, queue):

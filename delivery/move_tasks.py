@@ -10,6 +10,7 @@ from fanq.core.api.errors import ApiError, StoreUnavailable
 from fanq.core.iam.call import Call
 from fanq.core.runtime.clock import HOUR, SECOND
 from fanq.core.runtime.jobs import Jobs
+from fanq.core.runtime.log import log
 from fanq.core.runtime.node_info import NodeInfo
 from fanq.core.runtime.records import Records
 from fanq.delivery.leases import Lease
@@ -19,7 +20,7 @@ from fanq.queues.move_task import MoveTask
 from fanq.queues.queue import Queue
 from fanq.queues.redriving import came_from, plan_redrives
 from fanq.queues.service import Sqs
-from fanq.queues.store import Transaction
+from fanq.queues.store import Progress, Transaction
 
 _BATCH = 250
 _DURABLE_BATCH = 125
@@ -51,6 +52,7 @@ class Mover:
             raise  # the job starts again
         except ApiError as error:
             await self._finish("FAILED", error.code)
+            log.warning("a move task failed", queue=self._task.source_arn, reason=error.message)
         else:
             await self._finish("COMPLETED")
 
@@ -91,10 +93,7 @@ class Mover:
             moves = await plan_redrives(self._sqs, self._call, source, pairs)
             await lease.check()
             self._check_active()
-            return [
-                *moves,
-                Transaction((), records=[self._task.progress(self._moved + len(batch))]),
-            ]
+            return [*moves, Progress(records=[self._task.progress(self._moved + len(batch))])]
 
         try:
             await self._sqs.commit(planner)

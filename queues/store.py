@@ -68,6 +68,14 @@ class Transaction(Struct, gc=False):
         return not (self.source or (self.swap and self.swap.only_deletes and not self.deliveries))
 
 
+class Progress(Transaction):
+    """Records of how far a move has got. A full store must not refuse the move because of them."""
+
+    @property
+    def takes_room(self) -> bool:
+        return False
+
+
 class CommitResult(Struct, gc=False):
     """What became of a transaction."""
 

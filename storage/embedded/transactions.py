@@ -92,7 +92,7 @@ def _check(
             if swap := transaction.swap:
                 compared += swap.reads
                 size += sum(len(record.value) for record in swap.writes)
-            if not swap or transaction.takes_room:
+            if deliveries or transaction.takes_room:
                 state.check_room(size)
         for queue, _ in transaction.deliveries:
             if queue.id not in backlogs:

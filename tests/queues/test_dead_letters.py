@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.support.sqs import INVALID, NO_QUEUE, QueueClient, bodies, redrive, refused
+from tests.support.sqs import INVALID, NO_QUEUE, QueueClient, bodies, redrive, refused, until
 
 pytestmark = pytest.mark.every_store
 
@@ -138,6 +138,30 @@ def test_a_move_task_returns_each_message_to_its_source_as_new(broker, sqs, make
         "ApproximateNumberOfMessagesMoved": 3,
         "ApproximateNumberOfMessagesToMove": 3,
     }
+
+
+def test_a_move_task_works_while_producers_are_refused(start_broker, store_settings):
+    broker = start_broker(max_stored_bytes=10_000, **store_settings)
+    sqs = broker.client("sqs")
+    dead = QueueClient(sqs, "dead")
+    source = QueueClient(sqs, "source", **redrive(dead, 1))
+    poison(source, "abc")
+    ballast = QueueClient(sqs, "ballast")
+
+    def is_refused():
+        try:
+            ballast.send("x" * 20_000)
+        except sqs.exceptions.ClientError as error:
+            return error.response["Error"]["Code"] == "OverLimit"
+
+    until(is_refused)
+    sqs.start_message_move_task(SourceArn=dead.arn)
+    broker.wait_until_idle()
+
+    [task] = tasks(dead)
+    assert (task["Status"], task["ApproximateNumberOfMessagesMoved"]) == ("COMPLETED", 3)
+    assert bodies(source.receive()) == list("abc")
+    assert is_refused()
 
 
 def test_a_fifo_move_task_keeps_order(broker, sqs, make):

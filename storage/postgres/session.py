@@ -69,6 +69,8 @@ class NodeSession:
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 await self._enter_store(connection)
+                if await self._time.cannot_join_yet(connection):
+                    await asyncio.sleep(1.2 * HEARTBEAT_SECONDS)
                 self._node = -1 - secrets.randbits(62)
                 await connection.execute(
                     sql.node.begin_session, self._node, _SILENCE_SECONDS * SECOND

@@ -48,9 +48,9 @@ SELECT pg_advisory_lock($1),
        set_config('synchronous_commit', 'off', false)
 
 -- name: heartbeat
--- $1 is the broker's time by this node, and is kept if no other node has got further. `skew` is
--- its lead over the database's clock at that moment, unless that is mere drift. Both are returned
--- as they were before.
+-- $1 is the broker's time by this node, or 0 if the node is unsure of it, and is kept if no other
+-- node has got further. `skew` is its lead over the database's clock at that moment, unless that is
+-- mere drift. Both are returned as they were before.
 WITH reading AS (
     SELECT extract(epoch FROM clock_timestamp())::float8 * 1000 AS raw,
            skew AS last_skew, latest AS last_latest
@@ -58,7 +58,8 @@ WITH reading AS (
 )
 UPDATE clock SET
     latest = greatest(latest, $1),
-    skew = CASE WHEN $1 <= latest THEN skew WHEN abs($1 - raw) > 250 THEN $1 - raw ELSE 0 END
+    skew = CASE WHEN $1 < greatest(latest, 1) THEN skew
+                WHEN abs($1 - raw) > 250 THEN $1 - raw ELSE 0 END
 FROM reading
 RETURNING raw, last_skew, last_latest, (SELECT catalog_version FROM store)
 

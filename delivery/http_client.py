@@ -63,10 +63,13 @@ class HttpClient(Protocol):
         *,
         timeout: float,
         max_reply_bytes: int,
+        may_resend: bool,
     ) -> HttpReply:
         """As `request`, at a fraction of the cost.
 
         No header may hold a line break, and the reply to a success comes without its headers.
+        With `may_resend`, a request that a reused connection leaves unanswered is sent on a new
+        one, although it may have arrived.
         """
 
     async def invoke(

@@ -92,8 +92,11 @@ class HttpTarget(InvocableTarget):
             return AttemptResult(refusal)
         try:
             body, headers, method = await route.request(notification)
-            client = self._client
-            send = client.post if route.has_checked_headers else partial(client.request, method)
+            send = (
+                partial(self._client.post, may_resend=route.may_resend)
+                if route.has_checked_headers
+                else partial(self._client.request, method)
+            )
             reply = await send(
                 route.address,
                 body,

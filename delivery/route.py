@@ -73,6 +73,8 @@ class Route:
     """Seconds that an HTTP endpoint may take to answer."""
     has_checked_headers = False
     """Each request is a POST whose headers are known to be valid, so it can take the fast way."""
+    may_resend = False
+    """An attempt may post twice, if the endpoint seems to have closed an idle connection."""
     is_batch = False
     """The route is made for one run of a planner, so its target may authorise and bill once."""
     batch_state: Any = None

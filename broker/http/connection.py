@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TypeAlias, cast
 
 from fanq.broker.http.request_batch import Dispatch, Refuse, RequestBatch
+from fanq.broker.runtime import descriptors
 from fanq.broker.wire import limits
 from fanq.broker.wire.messages import Client, Request, as_bytes
 from fanq.core.api.errors import ApiError
@@ -47,7 +48,8 @@ class HttpConnections:
         self._all_closed = asyncio.Event()
 
     def aiohttp(self) -> asyncio.Future[ProtocolFactory]:
-        self._aiohttp = self._aiohttp or asyncio.ensure_future(self._load_aiohttp())
+        if self._aiohttp is None or (self._aiohttp.done() and self._aiohttp.exception()):
+            self._aiohttp = asyncio.ensure_future(self._load_aiohttp())
         return self._aiohttp
 
     def count(self) -> int:
@@ -137,8 +139,11 @@ class HttpConnection(asyncio.Protocol):
         self.client = Client.at(transport, self._vpc_endpoint)
         connections = self._connections
         connections.add(self)
-        if connections.closing:
+        left = descriptors.left_above(transport.get_extra_info("socket").fileno())
+        if connections.closing or left < descriptors.RESERVE // 2:  # a refusal keeps it a while
             transport.close()
+        elif left < descriptors.RESERVE:
+            self._refuse_as_busy("The broker is at its limit of open files (ulimit -n).")
         elif connections.count() > connections.most:
             self._refuse_as_busy(f"The broker holds its limit of {connections.most} connections.")
 

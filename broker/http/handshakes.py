@@ -12,6 +12,7 @@ from ssl import SSLContext
 from typing import cast
 
 from fanq.broker.http.connection import HttpConnection, HttpConnections
+from fanq.broker.runtime import descriptors
 from fanq.broker.wire.limits import HANDSHAKE_SECONDS
 
 
@@ -28,10 +29,11 @@ class Handshake(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         # `start_tls` would lose the client's first bytes: uvloop cannot pause reading this early.
-        connections = self._connections
-        if not connections.closing and connections.count() < connections.most:
+        connections, accepted = self._connections, transport.get_extra_info("socket")
+        has_room = descriptors.left_above(accepted.fileno()) > descriptors.RESERVE
+        if has_room and not connections.closing and connections.count() < connections.most:
             with suppress(OSError):  # no file descriptor is left
-                self._begin(transport.get_extra_info("socket").dup())
+                self._begin(accepted.dup())
         cast(asyncio.Transport, transport).abort()
 
     def _begin(self, accepted: socket.socket) -> None:

@@ -120,6 +120,9 @@ def _import_service(package: str) -> None:
     if not known_services()[package].actions_on_demand:
         _import_actions(package)
     _start_of(package)
+    # A message is counted after it has been stored, when a failed import would lose the count.
+    if _classes_in(package, "metrics"):
+        _classes_in(package, "resources")
 
 
 @cache

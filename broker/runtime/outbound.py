@@ -15,6 +15,8 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from fanq.broker.runtime import descriptors
+from fanq.broker.runtime.trusted_certificates import TrustedCertificates
 from fanq.core.api.errors import SetupError
 from fanq.delivery.http_client import HttpReply, OutboundError
 
@@ -75,6 +77,7 @@ class Outbound:
         self._rules = rules
         self._session: ClientSession | None = None
         self._poster: Poster | None = None
+        self._trusted = TrustedCertificates()
         self._opened = AsyncExitStack()
 
     async def request(
@@ -124,13 +127,14 @@ class Outbound:
         *,
         timeout: float,
         max_reply_bytes: int,
+        may_resend: bool,
     ) -> HttpReply:
         if _has_credentials(url):
             return await self.request(
                 "POST", url, body, headers, timeout=timeout, max_reply_bytes=max_reply_bytes
             )
         poster = self._poster or await self._load_poster()
-        return await poster.post(url, body, headers, timeout, max_reply_bytes)
+        return await poster.post(url, body, headers, timeout, max_reply_bytes, may_resend)
 
     async def invoke(
         self,
@@ -169,7 +173,7 @@ class Outbound:
     async def _load_poster(self) -> "Poster":
         module = await asyncio.to_thread(import_module, "fanq.broker.runtime.poster")
         if self._poster is None:
-            self._poster = module.Poster(self._checked_socket)
+            self._poster = module.Poster(self._checked_socket, self._trusted)
             self._opened.push_async_callback(self._poster.close)
         return self._poster
 
@@ -184,7 +188,13 @@ class Outbound:
     ) -> HttpReply:
         session = self._session or self._open()
         async with session.request(
-            method, url, data=body, headers=headers, allow_redirects=False, middlewares=middlewares
+            method,
+            url,
+            data=body,
+            headers=headers,
+            allow_redirects=False,
+            middlewares=middlewares,
+            ssl=await self._trusted.context() if url.scheme == "https" else True,
         ) as response:
             return await _read(response, max_reply_bytes)
 
@@ -215,7 +225,11 @@ class Outbound:
         [(*_, (canonical, *_)), *_] = socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST)
         if reason := self._rules.refusal(str(canonical)):
             raise PermissionError(errno.EACCES, reason)
-        return socket.socket(family, kind, protocol)
+        made = socket.socket(family, kind, protocol)
+        if descriptors.left_above(made.fileno()) < descriptors.RESERVE:
+            made.close()
+            raise OSError(errno.EMFILE, "the broker is at its limit of open files")
+        return made
 
 
 def _has_credentials(url: str) -> bool:

@@ -7,7 +7,6 @@ write, a reply parsed by httptools, and no authentication exchange.
 import asyncio
 import math
 import socket
-import ssl
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from fanq.broker.runtime.resolver import HostResolver
+from fanq.broker.runtime.trusted_certificates import TrustedCertificates
 from fanq.delivery.http_client import HttpReply, OutboundError
 
 _MOST_IDLE = 2000
@@ -38,10 +38,11 @@ class _Origin(NamedTuple):
 
 
 class _ClosedUnanswered(OutboundError):
-    """Not one byte came, as when the endpoint had just closed an idle connection.
+    """Not one byte came. The endpoint had just closed an idle connection, or failed on reading."""
 
-    An invocation that was written may have run all the same, so it does not fail with this.
-    """
+
+class _ClosedUnsent(_ClosedUnanswered):
+    """The request has surely not arrived."""
 
 
 class _Connection(asyncio.Protocol):
@@ -74,7 +75,7 @@ class _Connection(asyncio.Protocol):
         self.is_reusable = False
         self._reply = reply = self._loop.create_future()
         if self.transport.is_closing():
-            self.fail(_ClosedUnanswered.broke_off(_CLOSED))
+            self.fail(_ClosedUnsent.broke_off(_CLOSED))
         else:
             self.transport.write(request)
         return reply
@@ -95,8 +96,8 @@ class _Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         if self._reply and self._status and not self._states_its_length():
             self._finish()
-        may_resend = self._reply and not (self._received or self._is_invocation)
-        self.fail((_ClosedUnanswered if may_resend else OutboundError).broke_off(_CLOSED))
+        is_unanswered = self._reply and not self._received
+        self.fail((_ClosedUnanswered if is_unanswered else OutboundError).broke_off(_CLOSED))
 
     def data_received(self, data: bytes) -> None:
         try:
@@ -119,7 +120,8 @@ class _Connection(asyncio.Protocol):
             self._headers.add(name.decode("latin-1"), value.decode("latin-1"))
 
     def on_headers_complete(self) -> None:
-        if (status := self._parser.get_status_code()) >= 200:
+        status = self._parser.get_status_code()
+        if status >= 200 or status == 101:  # after any other 1xx, the reply is still to come
             self._status = status
 
     def on_body(self, chunk: bytes) -> None:
@@ -162,13 +164,15 @@ class _Connection(asyncio.Protocol):
 
 
 class Poster:
-    def __init__(self, new_socket: Callable[[Any], socket.socket]) -> None:
+    def __init__(
+        self, new_socket: Callable[[Any], socket.socket], trusted: TrustedCertificates
+    ) -> None:
         """`new_socket` raises `PermissionError` for an address that must not be reached."""
         self._new_socket = new_socket
         self._loop = asyncio.get_running_loop()
         self._resolver = HostResolver()
         self._lookups: dict[str, asyncio.Task[list[ResolveResult]]] = {}
-        self._tls: asyncio.Future[ssl.SSLContext] | None = None
+        self._trusted = trusted
         self._idle: dict[_Origin, dict[_Connection, None]] = {}
         self._idle_since: dict[_Connection, float] = {}
         """The same connections, oldest first."""
@@ -181,6 +185,7 @@ class Poster:
         headers: Mapping[str, str],
         timeout: float,
         limit: int,
+        may_resend: bool = False,
         *,
         is_invocation: bool = False,
     ) -> HttpReply:
@@ -195,8 +200,8 @@ class Poster:
             connection = connection or await self._connect(origin, deadline, timeout)
             try:
                 return await connection.send(request, limit, deadline, timeout, is_invocation)
-            except _ClosedUnanswered:
-                if not was_idle:
+            except _ClosedUnanswered as closed:
+                if not (was_idle and (may_resend or isinstance(closed, _ClosedUnsent))):
                     raise
             finally:
                 self._release(connection)
@@ -215,7 +220,7 @@ class Poster:
         limit = asyncio.timeout_at(deadline)
         try:
             async with limit:
-                tls = await asyncio.shield(self._tls_context()) if origin.is_secure else None
+                tls = await self._trusted.context() if origin.is_secure else None
                 found = await asyncio.shield(self._lookup(origin.host))
                 connected = await aiohappyeyeballs.start_connection(
                     [
@@ -236,12 +241,6 @@ class Poster:
             if limit.expired():
                 raise OutboundError.timed_out(timeout, connected=False) from None
             raise OutboundError.not_connected(error) from None
-
-    def _tls_context(self) -> asyncio.Future[ssl.SSLContext]:
-        """Made once for all requests, since making it reads every trusted certificate."""
-        if self._tls is None:
-            self._tls = self._loop.run_in_executor(None, ssl.create_default_context)
-        return self._tls
 
     def _lookup(self, host: str) -> asyncio.Task[list[ResolveResult]]:
         """One at a time for each name, so that a dead name server holds only one thread."""

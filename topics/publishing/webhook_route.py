@@ -22,6 +22,8 @@ _LONGEST_RETRY_AFTER = DAY
 
 
 class WebhookRoute(SubscriptionRoute):
+    may_resend = True  # the standard has receivers deduplicate by `webhook-id`
+
     def __init__(self, *route: Any, clock: Clock) -> None:
         super().__init__(*route)
         assert self.subscription.webhook

@@ -31,8 +31,8 @@ class Endpoint:
             writer.write(reply)
         writer.close()
 
-    async def post(self, url=None, timeout=20):
-        limits = {"timeout": timeout, "max_reply_bytes": 8}
+    async def post(self, url=None, timeout=20, may_resend=False):
+        limits = {"timeout": timeout, "max_reply_bytes": 8, "may_resend": may_resend}
         return await self.client.post(url or self.url, b"hello", {"a": "b"}, **limits)
 
     async def invoke(self, **headers):
@@ -60,7 +60,7 @@ async def endpoint():
 async def test_a_connection_is_used_again_and_replaced_if_it_was_closed_meanwhile(endpoint):
     hook = await endpoint(OK, OK, None, OK)
 
-    assert [(await hook.post()).body for _ in "123"] == [b"ok"] * 3
+    assert [(await hook.post(may_resend=True)).body for _ in "123"] == [b"ok"] * 3
 
     assert len(hook.writers) == 2
     assert hook.requests[0].decode().split("\r\n") == [
@@ -83,6 +83,7 @@ async def test_a_connection_is_used_again_and_replaced_if_it_was_closed_meanwhil
         (b"HTTP/1.1 400 No\r\nContent-Length: 999\r\n\r\n0123456789", (400, b"01234567", True)),
         (b"HTTP/1.1 307 Go\r\nLocation: /b\r\nContent-Length: 0\r\n\r\n", (307, b"", False)),
         (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nno size", (200, b"", False)),
+        (b"HTTP/1.1 101 Switch\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n", (101, b"", False)),
         (OK + b"HTTP/1.1 500 Unasked\r\n\r\n", (200, b"ok", False)),
     ],
 )
@@ -99,9 +100,8 @@ async def test_each_form_of_reply_is_read(endpoint, reply, expected):
         (b"220 mail ready\r\n", "not valid HTTP"),
         (b"HTTP/1.1 200 OK\r\nX: " + b"x" * 70_000, "too long"),
         (b"HTTP/1.1 100 Continue\r\n\r\n" * 4000, "too long"),
-        (b"HTTP/1.1 101 Switch\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n", "not valid HTTP"),
     ],
-    ids=["none", "not HTTP", "endless head", "endless 100", "upgrade"],
+    ids=["none", "not HTTP", "endless head", "endless 100"],
 )
 async def test_a_bad_reply_is_a_failure_with_its_reason(endpoint, reply, reason):
     hook = await endpoint(reply)
@@ -204,24 +204,26 @@ async def test_an_invocation_fails_if_its_result_is_not_whole(endpoint, rest):
         await function.invoke()
 
 
-async def test_an_invocation_that_may_have_run_is_not_sent_again(endpoint):
-    function = await endpoint(OK, None, OK)
-    await function.invoke()
+@pytest.mark.parametrize("send", [Endpoint.invoke, Endpoint.post])
+async def test_a_request_that_may_have_arrived_is_not_sent_again(endpoint, send):
+    hook = await endpoint(OK, None, OK)
+    await send(hook)
 
     with pytest.raises(OutboundError, match="was closed"):
-        await function.invoke()
+        await send(hook)
 
-    assert len(function.requests) == 2
+    assert len(hook.requests) == 2
 
 
-async def test_an_invocation_replaces_a_connection_that_was_closed_while_idle(endpoint):
-    function = await endpoint(OK, OK)
-    await function.invoke()
-    [idle] = function.client._poster._idle_since
-    function.writers[0].close()
+@pytest.mark.parametrize("send", [Endpoint.invoke, Endpoint.post])
+async def test_a_connection_that_was_closed_while_idle_is_replaced(endpoint, send):
+    hook = await endpoint(OK, OK)
+    await send(hook)
+    [idle] = hook.client._poster._idle_since
+    hook.writers[0].close()
     await until(idle.transport.is_closing)
 
-    assert (await function.invoke()).body == b"ok"
+    assert (await send(hook)).body == b"ok"
 
 
 async def test_the_headers_of_an_invocation_cannot_change_its_framing(endpoint):

@@ -16,6 +16,7 @@ from fanq.core.runtime.damage import Damage
 from fanq.storage.backup import transfer
 from fanq.storage.backup.marker import refuse_unfinished_import
 from fanq.storage.backup.stream import Part
+from fanq.storage.embedded.high_water_mark import MARK_FILE
 from fanq.storage.embedded.sqlite.database import FolderInUse, lock_folder
 from fanq.storage.embedded.sqlite.file_format import UNSYNCED_LOG_MARKER
 from fanq.storage.embedded.sqlite.inspection import FINDINGS_FILE
@@ -65,7 +66,7 @@ def _open_copy(folder: Path, key_file: Path | None, scratch: Path, damage: Damag
     with ExitStack() as resources:
         try:
             lock_folder(folder, resources)
-            names += ["fanq.db", "fanq.db-wal", "fanq.db-moving", UNSYNCED_LOG_MARKER]
+            names += ["fanq.db", "fanq.db-wal", "fanq.db-moving", UNSYNCED_LOG_MARKER, MARK_FILE]
         except FolderInUse:
             copy_store(folder, scratch)
         for name in names:

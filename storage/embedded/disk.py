@@ -11,6 +11,7 @@ from fanq.core.runtime.log import log
 from fanq.storage.embedded.capacity.disk_space import DiskSpace
 from fanq.storage.embedded.checkpoints import Checkpoints
 from fanq.storage.embedded.group_commit import GroupCommit, failure_reason
+from fanq.storage.embedded.high_water_mark import HighWaterMark
 from fanq.storage.embedded.interval_sync import IntervalSync
 from fanq.storage.embedded.journal import Journal
 from fanq.storage.embedded.memory.slot import BLOCK_BYTES
@@ -55,6 +56,7 @@ class Disk:
         if durable:
             if options.syncs_at_intervals:
                 self._interval = IntervalSync(database)
+            self._mark = HighWaterMark(database)
             self._space = state.room.disk = DiskSpace(database, options, self._staged_bytes)
             self._checkpoints = Checkpoints(state, self.commit, self._space, clock)
             self._reclaimer = Reclaimer(database, self._space, state, self._checkpoints.run)
@@ -83,6 +85,8 @@ class Disk:
             self._reload.cancel()
         if self._interval:
             await self._interval.stop()
+        if self._durable:
+            await self._mark.stop()
 
     def is_healthy(self) -> bool:
         database, interval = self._database, self._interval
@@ -140,6 +144,8 @@ class Disk:
         if journal := self._state.journal:
             journal.pages.syncing.clear()
             self._checkpoints.committed(journal)
+            if journal.written_sequence > self._mark.sequence:
+                self._mark.raise_to(journal.written_sequence)
 
     def failed(self, reason: str) -> None:
         """Memory is ahead of the disk, so forget it and read the disk again."""

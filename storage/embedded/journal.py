@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from fanq.core.runtime.clock import Millis
 from fanq.queues.dedup import DedupEntry
 from fanq.storage.damaged_rows import DEDUPS_LOST
-from fanq.storage.embedded import recovery
+from fanq.storage.embedded import high_water_mark, recovery
 from fanq.storage.embedded.changes import (
     Added,
     Change,
@@ -75,6 +75,8 @@ class Journal:
         """The queues that the staged changes concern."""
         self.written_bytes = 0
         """Since the last checkpoint began."""
+        self.written_sequence = 0
+        """That of the last row which this journal has made."""
         self._has_older_format = database.rows("PRAGMA user_version") != [(FORMAT,)]
         self._last_row = 0
         self._last_sequence = 0
@@ -177,7 +179,7 @@ class Journal:
     def take_row(self, position: Position) -> Statement:
         changes, self.staged, self.staged_blocks = self.staged, [], 0
         row = self._database.cipher.seal(_encode(Commit(position, changes)))
-        self._last_sequence = position.sequence
+        self._last_sequence = self.written_sequence = position.sequence
         self._last_row += 1
         self.written_bytes += len(row)
         return "INSERT INTO journal VALUES (?, ?)", (self._last_row, row)
@@ -217,6 +219,7 @@ class Journal:
             for change in commit.changes:
                 self._replay(change, queues, dedups)
         self.staged, self.changed_queues = [], set()
+        high_water_mark.report_if_ahead(database, position.sequence)
         position = recovery.past_lost_sequences(database, position, queues)
         self._last_sequence = self._checkpointed_sequence = position.sequence
         return Recovered(queues, position)

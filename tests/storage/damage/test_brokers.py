@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sqlite3
 from contextlib import closing
 from urllib.request import urlopen
@@ -16,7 +17,7 @@ from fanq.storage.bit_errors import flipped
 from fanq.storage.embedded import journal
 from tests.storage.damage.support import FRAME, wiped
 from tests.support.process import BrokerProcess
-from tests.support.sqs import QueueClient, bodies
+from tests.support.sqs import QueueClient, bodies, until
 
 TEXTS = [f"{n} {'x' * 33_000}" for n in range(4)]
 """Each fills a page of the embedded store."""
@@ -174,6 +175,30 @@ def test_a_bit_in_the_log_of_a_killed_broker_loses_nothing(tmp_path):
     with BrokerProcess("--data-dir", "data", cwd=tmp_path) as broker:
         assert drain(broker.client("sqs")) == texts
         broker.wait_for_output("store damaged")
+
+
+@pytest.mark.parametrize("left", [None, 0, 0.5], ids=["deleted", "emptied", "cut in half"])
+def test_commits_that_are_missing_from_the_log_of_a_killed_broker_are_reported(tmp_path, left):
+    stored, log = Stored({"data_dir": tmp_path / "data"}), tmp_path / "data" / "fanq.db-wal"
+    mark = log.with_name("fanq.latest")
+    with BrokerProcess("--data-dir", "data", cwd=tmp_path) as broker:
+        QueueClient(broker.client("sqs"), "orders")
+        broker.process.terminate()
+        broker.process.wait()
+    with BrokerProcess("--data-dir", "data", cwd=tmp_path) as broker:
+        QueueClient(broker.client("sqs"), "orders").send("x" * 200_000)
+        until(lambda: mark.exists() and mark.read_bytes())
+    assert "no damage" in stored.run("verify")
+    if left is None:
+        log.unlink()
+    else:
+        os.truncate(log, int(log.stat().st_size * left))
+
+    assert "commits are missing" in stored.run("verify", status=1)
+    with BrokerProcess("--data-dir", "data", cwd=tmp_path) as broker:
+        broker.wait_for_output("commits are missing")
+    (tmp_path / "data" / "fanq.damage").unlink()
+    assert "no damage" in stored.run("verify")
 
 
 def test_verify_tells_a_lost_file_from_a_mistyped_folder(tmp_path, start_broker):

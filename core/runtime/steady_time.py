@@ -26,6 +26,8 @@ SLOWING = 100
 SHORTEST_WAIT: Millis = MINUTE
 LONGEST_WAIT: Millis = 10 * MINUTE
 _SAME_STEP: Nanos = 5 * SECOND * MILLI
+_BOOT_ERROR: Nanos = 25 * MILLI
+"""By so much a restarted node may differ from one that ran on."""
 _TIMER_SLACK: Millis = 20
 _USUAL_DOWNTIME: Millis = HOUR
 
@@ -92,7 +94,7 @@ class SteadyTime:
     def boot_to_keep(self) -> Boot | None:
         """What the store should keep, if that differs from `last_boot`."""
         last = self.last_boot
-        if last and last.id == self._boot_id and abs(last.offset - self._offset) < DRIFT:
+        if last and last.id == self._boot_id and abs(last.offset - self._offset) < _BOOT_ERROR:
             return None
         return Boot(self._boot_id, self._offset) if self.keeps_boot else None
 

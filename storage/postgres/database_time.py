@@ -67,7 +67,7 @@ class DatabaseTime(SteadyTime):
         elif other_runs_slow and not (is_in_touch or self._is_ahead):
             self._offset -= min(max(0, self._offset - shared), silence // SLOWING)
         self._observe(answered, least, most)
-        self._catch_up(shared - self._offset if other_runs_slow else 0)
+        self._catch_up(shared - self._offset if is_fresh and skew else 0)
         self._database_doubt = self._clock.doubt
         self._own_wall_offset = self._wall() - self._uptime()
         self.correct_timers()

@@ -118,3 +118,13 @@ async def test_a_node_that_was_frozen_during_a_step_back_takes_the_others_time(c
 
     assert awake.now() - before == pytest.approx(2970, abs=10)
     assert cluster.spread() <= 10
+
+
+async def test_nodes_that_wait_out_a_step_ahead_keep_one_time(cluster):
+    await cluster.step_clock(10 * SECOND)
+    await cluster.run(2)
+    cluster.running[0]._offset -= 200 * MILLI
+
+    await cluster.run(3)
+
+    assert cluster.spread() <= 10

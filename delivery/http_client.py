@@ -1,5 +1,6 @@
 """The port of the one HTTP client, which webhooks, functions and pipes use."""
 
+import errno
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol, Self
 
@@ -21,7 +22,9 @@ class OutboundError(Exception):
         return cls(f"no answer within {seconds:g} s", connected=connected)
 
     @classmethod
-    def not_connected(cls, cause: BaseException | None) -> Self:
+    def not_connected(cls, cause: BaseException | None) -> "OutboundError":
+        if isinstance(cause, OSError) and cause.errno in (errno.EMFILE, errno.ENFILE):
+            return OutOfDescriptors(str(cause.strerror), connected=False)
         if isinstance(cause, PermissionError):  # at each of the name's addresses
             return cls(str(cause.strerror), retryable=False, connected=False)
         return cls(f"cannot connect: {cause}", connected=False)
@@ -29,6 +32,10 @@ class OutboundError(Exception):
     @classmethod
     def broke_off(cls, how: str) -> Self:
         return cls(f"the exchange broke off ({how})")
+
+
+class OutOfDescriptors(OutboundError):
+    """The client waits this out. It is no fault of the endpoint's, and must use up no attempt."""
 
 
 class HttpReply(NamedTuple):

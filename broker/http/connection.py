@@ -140,10 +140,13 @@ class HttpConnection(asyncio.Protocol):
         connections = self._connections
         connections.add(self)
         left = descriptors.left_above(transport.get_extra_info("socket").fileno())
-        if connections.closing or left < descriptors.RESERVE // 2:  # a refusal keeps it a while
+        if connections.closing:
             transport.close()
         elif left < descriptors.RESERVE:
+            log.warning("connections are refused, at the limit of open files")
             self._refuse_as_busy("The broker is at its limit of open files (ulimit -n).")
+            if left < descriptors.RESERVE // 2:  # a refusal would keep its descriptor for a second
+                transport.close()
         elif connections.count() > connections.most:
             self._refuse_as_busy(f"The broker holds its limit of {connections.most} connections.")
 

@@ -8,8 +8,9 @@ import asyncio
 import errno
 import re
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from importlib import import_module
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,8 @@ from urllib.parse import urlsplit
 from fanq.broker.runtime import descriptors
 from fanq.broker.runtime.trusted_certificates import TrustedCertificates
 from fanq.core.api.errors import SetupError
-from fanq.delivery.http_client import HttpReply, OutboundError
+from fanq.core.runtime.log import log
+from fanq.delivery.http_client import HttpReply, OutboundError, OutOfDescriptors
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession
@@ -33,6 +35,7 @@ _FRAMING_HEADERS = frozenset(
     ("host", "content-length", "transfer-encoding", "connection", "expect", "upgrade")
 )
 _LOWER_CASE_NAME = re.compile("[a-z0-9_-]+")
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 
 
 class AddressRules:
@@ -90,6 +93,18 @@ class Outbound:
         timeout: float,
         max_reply_bytes: int,
     ) -> HttpReply:
+        send = partial(self._request_once, method, url, body, headers, timeout, max_reply_bytes)
+        return await _once_a_descriptor_is_free(send)
+
+    async def _request_once(
+        self,
+        method: str,
+        url: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        timeout: float,
+        max_reply_bytes: int,
+    ) -> HttpReply:
         if self._session is None:
             await asyncio.to_thread(import_module, "aiohttp")  # it would hold up the loop
         import aiohttp
@@ -134,7 +149,8 @@ class Outbound:
                 "POST", url, body, headers, timeout=timeout, max_reply_bytes=max_reply_bytes
             )
         poster = self._poster or await self._load_poster()
-        return await poster.post(url, body, headers, timeout, max_reply_bytes, may_resend)
+        send = partial(poster.post, url, body, headers, timeout, max_reply_bytes, may_resend)
+        return await _once_a_descriptor_is_free(send)
 
     async def invoke(
         self,
@@ -151,7 +167,10 @@ class Outbound:
                 method, url, body, headers, timeout=timeout, max_reply_bytes=max_reply_bytes
             )
         poster = self._poster or await self._load_poster()
-        return await poster.post(url, body, headers, timeout, max_reply_bytes, is_invocation=True)
+        send = partial(
+            poster.post, url, body, headers, timeout, max_reply_bytes, is_invocation=True
+        )
+        return await _once_a_descriptor_is_free(send)
 
     async def lacks_range_for(self, url: str) -> bool:
         if self._rules.allow_private:
@@ -228,8 +247,19 @@ class Outbound:
         made = socket.socket(family, kind, protocol)
         if descriptors.left_above(made.fileno()) < descriptors.RESERVE:
             made.close()
-            raise OSError(errno.EMFILE, "the broker is at its limit of open files")
+            raise OSError(errno.EMFILE, "Too many open files")
         return made
+
+
+async def _once_a_descriptor_is_free(send: Callable[[], Awaitable[HttpReply]]) -> HttpReply:
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            return await send()
+        except OutOfDescriptors:
+            log.warning("requests to endpoints wait, at the limit of open files")
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 def _has_credentials(url: str) -> bool:

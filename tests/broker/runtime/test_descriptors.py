@@ -15,12 +15,13 @@ import pytest
 from botocore.httpsession import DEFAULT_CA_BUNDLE
 
 from fanq.broker.http.server import Server
-from fanq.broker.runtime import descriptors
-from fanq.broker.runtime.outbound import AddressRules, Outbound
+from fanq.broker.runtime import descriptors, outbound
 from fanq.broker.runtime.trusted_certificates import TrustedCertificates
-from fanq.delivery.http_client import OutboundError
 from harness.programs import require_linux
+from tests.broker.runtime.test_poster import OK, endpoint
 from tests.support.sqs import QueueClient, bodies, until
+
+__all__ = ["endpoint"]
 
 LIMIT = 128
 
@@ -88,16 +89,17 @@ def test_the_http_application_is_loaded_again_after_a_failure(start_broker, monk
 
 
 @pytest.mark.parametrize("credentials", ["", "user:password@"])
-async def test_a_request_does_not_take_a_descriptor_of_the_reserve(monkeypatch, credentials):
-    monkeypatch.setattr(descriptors, "left_above", lambda _: descriptors.RESERVE - 1)
-    client = Outbound(AddressRules([], allow_private=True))
-    with socket.create_server(("127.0.0.1", 0)) as endpoint:
-        url = f"http://{credentials}127.0.0.1:{endpoint.getsockname()[1]}/"
-        with pytest.raises(OutboundError, match="limit of open files") as failed:
-            await client.post(url, b"", {}, timeout=5, max_reply_bytes=8, may_resend=False)
-    await client.close()
+async def test_a_request_waits_for_a_descriptor_above_the_reserve(
+    monkeypatch, endpoint, credentials
+):
+    left = [descriptors.RESERVE - 1] * 2 + [descriptors.RESERVE]
+    monkeypatch.setattr(descriptors, "left_above", lambda _: left.pop(0))
+    monkeypatch.setattr(outbound, "_FIRST_PAUSE_SECONDS", 0)
+    hook = await endpoint(OK)
 
-    assert (failed.value.retryable, failed.value.connected) == (True, False)
+    reply = await hook.post(f"http://{credentials}{hook.host}/")
+
+    assert (reply.status, left, len(hook.requests)) == (200, [], 1)
 
 
 async def test_certificates_that_could_not_be_read_are_read_at_the_next_request(monkeypatch):

@@ -26,7 +26,7 @@ class InvocableTarget(OutboxTarget):
         """The reply's body, or `InvocationError`. Nothing is sent once the lease is lost."""
 
     async def invoke_later(self, route: Route, payload: bytes) -> str:
-        """Store a JSON event in the target's own outbox, and return its id."""
+        """Store a JSON event, made of leased messages, in the target's outbox. Returns its id."""
         raise DeliveryError("The target takes no asynchronous invocations")
 
     def concurrency(self, address: str) -> int | None:

@@ -20,7 +20,7 @@ from fanq.queues.move_task import MoveTask
 from fanq.queues.queue import Queue
 from fanq.queues.redriving import came_from, plan_redrives
 from fanq.queues.service import Sqs
-from fanq.queues.store import Progress, Transaction
+from fanq.queues.store import Transaction
 
 _BATCH = 250
 _DURABLE_BATCH = 125
@@ -93,7 +93,8 @@ class Mover:
             moves = await plan_redrives(self._sqs, self._call, source, pairs)
             await lease.check()
             self._check_active()
-            return [*moves, Progress(records=[self._task.progress(self._moved + len(batch))])]
+            progress = self._task.progress(self._moved + len(batch))
+            return [*moves, Transaction(records=[progress], admission="always")]
 
         try:
             await self._sqs.commit(planner)

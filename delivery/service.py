@@ -4,12 +4,16 @@ A message goes to its target or its outbox; failing that, to the dead-letter que
 is kept. Each of these only adds to a plan, so that a publish with all its outcomes is one commit.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
+from fanq.core.api.errors import StoreFull
 from fanq.core.runtime.held_reply import HeldReply
+from fanq.core.runtime.jobs import Jobs
 from fanq.core.runtime.log import log
 from fanq.delivery.metrics import DeliveryMetrics
 from fanq.delivery.notification import Notification
@@ -23,10 +27,12 @@ from fanq.queues.commit import Count, Outcomes, Planner, count_singly
 from fanq.queues.message import Entry
 from fanq.queues.queue import Queue
 from fanq.queues.service import Sqs
-from fanq.queues.store import Origin, Transaction
+from fanq.queues.store import Admission, Origin, Transaction
 
 T = TypeVar("T", bound=Transaction)
 Step: TypeAlias = Callable[[Plan, Route, Notification], Awaitable[None]]
+
+ROOM_RETRY_SECONDS = 1.0
 
 
 class Deliveries:
@@ -37,6 +43,7 @@ class Deliveries:
         queues: QueueTarget,
         owners: Owners,
         metrics: DeliveryMetrics,
+        jobs: Jobs,
     ) -> None:
         self.targets = targets
         self.owners = owners
@@ -44,6 +51,7 @@ class Deliveries:
         self._sqs = sqs
         self._clock = sqs.clock
         self._queues = queues
+        self._jobs = jobs
 
     def commit(
         self, planner: Planner[T], count: Count = count_singly, reply: HeldReply | None = None
@@ -51,22 +59,35 @@ class Deliveries:
         """As `Sqs.commit`, and then the events of those that are plans are counted and logged."""
         return self._sqs.commit(planner, count, self._record, reply)
 
+    async def commit_or_wait(self, planner: Planner[T], count: Count = count_singly) -> Outcomes[T]:
+        """For work on leased messages. To fail for lack of room would use up their receives."""
+        while True:
+            try:
+                return await self.commit(planner, count)
+            except StoreFull as full:
+                log.warning("deliveries wait for room", reason=full.message)
+            with self._jobs.parked():
+                await asyncio.sleep(ROOM_RETRY_SECONDS)
+
     def _record(self, outcomes: Outcomes[Transaction]) -> None:
         for plan, result in outcomes:
             if isinstance(plan, Plan):
                 self.metrics.record(plan, result)
 
-    async def send(
-        self, route: Route, notification: Notification, origin: Origin | None = None
-    ) -> None:
+    async def send(self, route: Route, notification: Notification) -> None:
         """Deliver to a queue or topic now, for a source that handles `Undeliverable` itself."""
+        await self.commit(partial(self._plan_one, route, notification, None, "as a send"))
 
-        async def planner() -> list[Plan]:
-            plan = Plan(origin=origin)
-            await self._joining_target(route).add(plan, route, notification)
-            return [plan]
+    async def pass_on(self, route: Route, notification: Notification, origin: Origin) -> None:
+        """As `send`, for what is made of a leased message."""
+        await self.commit_or_wait(partial(self._plan_one, route, notification, origin, "as a move"))
 
-        await self.commit(planner)
+    async def _plan_one(
+        self, route: Route, notification: Notification, origin: Origin | None, admission: Admission
+    ) -> list[Plan]:
+        plan = Plan(origin=origin, admission=admission)
+        await self._joining_target(route).add(plan, route, notification)
+        return [plan]
 
     async def move(self, arn: str, hidden: Queue, entries: Sequence[Entry], step: Step) -> None:
         """Take entries out of an owner's hidden queue, in one commit with what `step` plans."""

@@ -43,6 +43,12 @@ class Origin(Struct, gc=False):
     by: str | None = None
 
 
+Admission: TypeAlias = Literal["as a send", "as a move", "always"]
+"""How a full store treats a transaction that has no source. `as a move` is for what is made of a
+stored message, which is removed afterwards. `always` is for the little that goes with a move, a
+deletion or a change to a definition."""
+
+
 class Transaction(Struct, gc=False):
     """Things that happen together: a publish with its fan-out, or a move between queues."""
 
@@ -61,19 +67,14 @@ class Transaction(Struct, gc=False):
     origin: Origin | None = None
     new_id: str | None = None
     """The id that a topic or a bus gives the message. Stores ignore this and `origin`."""
+    admission: Admission = "as a send"
 
     @property
     def takes_room(self) -> bool:
         """A move or a deletion takes no more room, and may free some."""
-        return not (self.source or (self.swap and self.swap.only_deletes and not self.deliveries))
-
-
-class Progress(Transaction):
-    """Records of how far a move has got. A full store must not refuse the move because of them."""
-
-    @property
-    def takes_room(self) -> bool:
-        return False
+        if self.source or self.admission != "as a send":
+            return False
+        return not (self.swap and self.swap.only_deletes and not self.deliveries)
 
 
 class CommitResult(Struct, gc=False):

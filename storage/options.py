@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from fanq.core.api.errors import ApiError
+from fanq.core.api.errors import ApiError, StoreFull
 from fanq.core.runtime.damage import Damage
 from fanq.core.runtime.log import log
-from fanq.queues import errors, limits
+from fanq.queues import limits
 from fanq.queues.expiry import Expiries
 
 MIB = 2**20
@@ -49,4 +49,4 @@ class StoreOptions:
 
     def refuse(self, reason: str) -> ApiError:
         self.refused_calls += 1
-        return errors.over_limit(reason)
+        return StoreFull(reason)

@@ -80,7 +80,7 @@ class Sns:
 
         async def planner() -> list[Plan]:
             if current := self.routes.get(subscription.arn):
-                plan = Plan()
+                plan = Plan(admission="always")
                 await self.deliveries.dispatch(plan, current, Notification(message_id, body, kind))
                 return [plan]
             return []

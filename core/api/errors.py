@@ -49,5 +49,12 @@ class StoreUnavailable(ApiError):
         super().__init__("ServiceUnavailable", reason, 503)
 
 
+class StoreFull(ApiError):
+    """The store has no room, and has stored nothing. SDKs do not retry a 403."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("OverLimit", reason, 403)
+
+
 class SetupError(Exception):
     """A mistake that the operator can mend, shown as one line with no traceback."""

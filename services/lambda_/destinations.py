@@ -128,7 +128,7 @@ class OutcomeDestinations:
                 event_id = await target.invoke_later(route, notification.body.encode())
                 self._steps.passed_on(origin, event_id)
             else:
-                await self._deliveries.send(route, notification, origin)
+                await self._deliveries.pass_on(route, notification, origin)
         except StoreUnavailable:
             raise
         except (Undeliverable, DeliveryError, ApiError) as error:

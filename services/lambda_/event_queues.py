@@ -52,7 +52,9 @@ class EventQueues:
         self._routes: dict[str, Route] = {}
         store.catalog.watch(Queue, self._queue_changed)
 
-    async def accept(self, reference: Reference, payload: bytes) -> str:
+    async def accept(
+        self, reference: Reference, payload: bytes, *, is_passed_on: bool = False
+    ) -> str:
         """Store a JSON event and return its request id. The caller has been authorised."""
         if len(payload) > ASYNC_PAYLOAD_BYTES:
             raise InvocationError.too_large("asynchronous event", ASYNC_PAYLOAD_BYTES)
@@ -62,11 +64,12 @@ class EventQueues:
         async def planner() -> list[Plan]:
             while self._deliveries.owners.outbox(arn) is None:
                 await self._create_queues(arn)
-            plan = Plan()
+            plan = Plan(admission="as a move" if is_passed_on else "as a send")
             await self._deliveries.dispatch(plan, self._routes[arn], event)
             return [plan]
 
-        await self._deliveries.commit(planner)
+        deliveries = self._deliveries
+        await (deliveries.commit_or_wait if is_passed_on else deliveries.commit)(planner)
         return event.message_id
 
     async def delete(self, arn: str) -> None:

@@ -75,7 +75,7 @@ class FunctionTarget(InvocableTarget):
     async def invoke_later(self, route: Route, payload: bytes) -> str:
         reference = Reference.of(route.address)
         host = self._functions.find(route.call, reference)
-        event_id = await self._events.accept(reference, payload)
+        event_id = await self._events.accept(reference, payload, is_passed_on=True)
         host.counters.async_events_received += 1
         return event_id
 

@@ -83,6 +83,8 @@ class Sender:
 
         async def planner() -> list[Transaction]:
             nonlocal is_retry
+            if is_retry:
+                await batch.lease.check()
             route = _PipeRoute(batch.call, self._pipe, self._parameters)
             made: Counter[str] = Counter()
             plans, origins, size, remaining = [], [], 0, iter(events)
@@ -117,12 +119,14 @@ class Sender:
                 await self._budget.take(size)
             if moves:
                 return plans
+            for plan in plans:
+                plan.admission = "as a move"
             # A later event of an enriched message may have failed.
             pairs = zip(plans, origins, strict=True)
             return [plan for plan, origin in pairs if not batch.will_retry(origin)]
 
         count = count_in_batches if target_type(self._pipe.target) == "sqs" else count_singly
-        await self._deliveries.commit(planner, count)
+        await self._deliveries.commit_or_wait(planner, count)
         return rest
 
     def _notification(self, event: BatchItem, made: Counter[str]) -> Notification:

@@ -62,7 +62,7 @@ class Notifier:
         async def planner() -> list[Plan]:
             plans = []
             for route, body in self._messages(self._buckets.current(bucket), event):
-                plans.append(plan := Plan())
+                plans.append(plan := Plan(admission="always" if swap.only_deletes else "as a send"))
                 await self._deliveries.dispatch(plan, route, notification(body, event.cause))
                 # Every plan compares the same record and only the last one changes it, so either
                 # all of them apply or none does.

@@ -141,7 +141,10 @@ class Schedules(ResourceType[Schedule]):
                     raise conflict(f"Schedule group {group_name} is being deleted.")
                 if new.due_at < NEVER:
                     deliveries.append((changes, new_message(name, "", self._sqs.clock.now())))
-            return [Transaction(deliveries, swap=stored.replaced_by(new))]
+            change = Transaction(deliveries, swap=stored.replaced_by(new))
+            if stored.schedule:  # only a new one adds to the store
+                change.admission = "always"
+            return [change]
 
         while (await self._sqs.commit(planner))[0][1].source_gone:
             pass  # another call changed it first, or it fired

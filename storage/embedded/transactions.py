@@ -92,8 +92,11 @@ def _check(
             if swap := transaction.swap:
                 compared += swap.reads
                 size += sum(len(record.value) for record in swap.writes)
-            if deliveries or transaction.takes_room:
-                state.check_room(size)
+            if transaction.admission == "as a send":
+                if deliveries or transaction.takes_room:
+                    state.check_room(size)
+            elif transaction.admission == "as a move":
+                state.room.admit_growing_move()
         for queue, _ in transaction.deliveries:
             if queue.id not in backlogs:
                 state.open(queue)

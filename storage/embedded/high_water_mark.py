@@ -15,7 +15,9 @@ from fanq.core.runtime.damage import DamagedPart
 from fanq.storage.embedded.sqlite.database import SqliteDatabase
 
 MARK_FILE = "fanq.latest"
-WRITE_SECONDS = 0.25
+_SOONEST_SECONDS = 0.01
+"""After the commit's replies have left."""
+_INTERVAL_SECONDS = 0.25
 
 
 def report_if_ahead(database: SqliteDatabase, stored_sequence: int) -> None:
@@ -37,11 +39,14 @@ class HighWaterMark:
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Future[None] | None = None
+        self._written_at = -_INTERVAL_SECONDS
         self.sequence = 0
 
     def raise_to(self, committed_sequence: int) -> None:
         self.sequence = committed_sequence
-        self._timer = self._timer or self._loop.call_later(WRITE_SECONDS, self._write)
+        if not self._timer:
+            rest = self._written_at + _INTERVAL_SECONDS - self._loop.time()
+            self._timer = self._loop.call_later(max(rest, _SOONEST_SECONDS), self._write)
 
     async def stop(self) -> None:
         if self._timer:
@@ -52,7 +57,7 @@ class HighWaterMark:
             self._path.unlink()
 
     def _write(self) -> None:
-        self._timer = None
+        self._timer, self._written_at = None, self._loop.time()
         if self._writing and not self._writing.done():
             self.raise_to(self.sequence)
         else:  # in a thread, since a slow disk must not hold up the loop

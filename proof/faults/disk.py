@@ -130,7 +130,12 @@ async def _restart_database(nemesis: Nemesis) -> None:
     """PostgreSQL shuts down when it cannot write its log. Nodes must carry on by themselves."""
     if database := nemesis.cluster.database:
         await asyncio.to_thread(database.stop, immediate=True)
-        await asyncio.to_thread(database.start)
+        try:
+            await asyncio.to_thread(database.start)
+        except RuntimeError as error:
+            if "File exists" not in str(error):  # the one case in which the manual asks for this
+                raise
+            await asyncio.to_thread(database.start)
 
 
 def _limit_database_files(database: PostgresServer, limit: int) -> None:

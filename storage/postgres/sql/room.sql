@@ -29,6 +29,12 @@ LOCK fanq_reserve
 -- name: truncate_reserve
 TRUNCATE fanq_reserve
 
+-- name: flush_rollback
+-- A rollback is not synced. If a crash loses that of an unlogged table's TRUNCATE, recovery stops
+-- with `could not create file: File exists`. This commit syncs it, and needs no free space.
+SET LOCAL synchronous_commit = local;
+SELECT FROM clock FOR UPDATE
+
 -- name: delete_reserve
 DELETE FROM fanq_reserve
 

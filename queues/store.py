@@ -71,7 +71,7 @@ class Transaction(Struct, gc=False):
 
     @property
     def takes_room(self) -> bool:
-        """A move or a deletion takes no more room, and may free some."""
+        """Whether it is refused as a producer's. A move or a deletion takes no more room."""
         if self.source or self.admission != "as a send":
             return False
         return not (self.swap and self.swap.only_deletes and not self.deliveries)

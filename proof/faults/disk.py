@@ -133,7 +133,8 @@ async def _restart_database(nemesis: Nemesis) -> None:
         try:
             await asyncio.to_thread(database.start)
         except RuntimeError as error:
-            if "File exists" not in str(error):  # the one case in which the manual asks for this
+            # After this failure of PostgreSQL's recovery, an operator is told to start it again.
+            if "File exists" not in str(error):
                 raise
             await asyncio.to_thread(database.start)
 

@@ -16,7 +16,7 @@ from fanq.storage.embedded.sqlite.database import SqliteDatabase
 
 MARK_FILE = "fanq.latest"
 _SOONEST_SECONDS = 0.01
-"""After the commit's replies have left."""
+"""The write waits this long, so that it does not delay the commit's replies."""
 _INTERVAL_SECONDS = 0.25
 
 

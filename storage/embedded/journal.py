@@ -76,7 +76,7 @@ class Journal:
         self.written_bytes = 0
         """Since the last checkpoint began."""
         self.written_sequence = 0
-        """That of the last row which this journal has made."""
+        """The sequence in the last row that was made since the store was loaded."""
         self._has_older_format = database.rows("PRAGMA user_version") != [(FORMAT,)]
         self._last_row = 0
         self._last_sequence = 0

@@ -31,7 +31,10 @@ class DatabaseTime(SteadyTime):
         """How far this node seemed to be behind another at the last heartbeat."""
 
     async def cannot_join_yet(self, connection: Connection) -> bool:
-        """If the clock has stepped back since the last heartbeat, only the next tells the time."""
+        """Whether the database's clock has stepped back since any node's last heartbeat.
+
+        A starting node must then wait for the next heartbeat to learn the others' time.
+        """
         if self._is_resumed:
             return False
         [(reading, skew, latest, _)] = await connection.fetch(sql.node.heartbeat, 0)
@@ -44,7 +47,7 @@ class DatabaseTime(SteadyTime):
             self.last_boot = None if offset is None else Boot(self._boot_id, offset)
         asked = self._uptime()
         silence = asked - self._heard_at
-        # A node that has been out of touch may have missed a step back, and must lead nobody.
+        # A node that has been out of touch may have missed a step back, so it shares no time yet.
         is_in_touch = self._is_resumed and silence <= _FRESH * MILLI
         own_time = self._time_to_share() if is_in_touch else 0
         [(reading, skew, latest, version)] = await connection.fetch(sql.node.heartbeat, own_time)
@@ -84,7 +87,10 @@ class DatabaseTime(SteadyTime):
         return min(self.now(), (self._uptime() + self._offset) // MILLI)
 
     def _catch_up(self, lag: Nanos) -> None:
-        """A small step ahead of the database's clock also looks like a lag, but only once."""
+        """Make up a lag that two heartbeats in a row have shown.
+
+        A small step ahead of the database's clock looks like a lag too, but only at one heartbeat.
+        """
         confirmed = max(0, min(lag, self._lag))
         self._offset += confirmed
         self._lag = lag - confirmed

@@ -83,6 +83,6 @@ async def _write(connection: Connection, sizes: list[int], *, released: bool) ->
                 await connection.execute(sql.room.truncate_reserve)
                 await connection.execute(sql.room.fill_reserve, size, released)
         return True
-    if not connection.is_in_transaction():  # or else its commit does the same
+    if not connection.is_in_transaction():  # an outer transaction's commit syncs the rollback
         await connection.execute(sql.room.flush_rollback)
     return False

@@ -270,12 +270,17 @@ class Leases:
     def discard(self, lease: Lease) -> None:
         self._all.discard(lease)
 
-    async def until_none_has_run_out(self) -> None:
-        """Call it before leasing, or the pump could take the messages that it is working on."""
+    async def deadline_for_leasing(self, visibility: Millis) -> Millis:
+        """From then on, a lease could take the messages that the pump is working on.
+
+        Those that have already run out are first renewed, or lost.
+        """
         while self._clock.now() >= self._none_ends_before:
             for lease in list(self._all):
                 await lease.until_renewed_or_lost()
             self._none_ends_before = min((lease.ends_at for lease in self._all), default=NEVER)
+        # Another task of the pump may be granted a lease while this one waits for the store.
+        return min(self._none_ends_before, self._clock.now() + visibility)
 
 
 class _Slot:

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 from fanq.core.api.errors import ApiError
 from fanq.core.iam.call import Call
-from fanq.core.runtime.clock import SECOND, Millis
+from fanq.core.runtime.clock import NEVER, SECOND, Millis
 from fanq.core.runtime.jobs import Jobs
 from fanq.core.runtime.log import log
 from fanq.core.runtime.work_budget import STEP_BYTES, ReadPacer
@@ -223,9 +223,16 @@ class Pump:
             raise
 
         async def take(visibility: Millis) -> list[int]:
-            await self._leases.until_none_has_run_out()
+            deadline = NEVER
+            if self._running or lease.entries:
+                deadline = await self._leases.deadline_for_leasing(visibility)
             entries = await self.sqs.lease(
-                self.call, queue, count, visibility, dead_letters=self.dead_letters
+                self.call,
+                queue,
+                count,
+                visibility,
+                dead_letters=self.dead_letters,
+                deadline=deadline,
             )
             lease.add(entries, visibility)
             return [entry.message.size for entry in entries]

@@ -9,7 +9,7 @@ from fanq.core.api.errors import ApiError
 from fanq.core.iam.call import Call
 from fanq.core.iam.vault import Vault
 from fanq.core.resources.metrics import CounterTables
-from fanq.core.runtime.clock import SECOND, Clock, Millis
+from fanq.core.runtime.clock import NEVER, SECOND, Clock, Millis
 from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.ports import Secrets
 from fanq.core.runtime.records import Records
@@ -96,6 +96,7 @@ class Sqs:
         reply: HeldReply | None = None,
         refuse_at_limit: bool = False,
         dead_letters: bool = True,
+        deadline: Millis = NEVER,
     ) -> list[Entry]:
         """Take what is visible now, with readable bodies."""
         if queue.kms_key:
@@ -104,7 +105,9 @@ class Sqs:
             visibility = queue.visibility_timeout * SECOND
         target = self._dead_letters(queue) if queue.redrive and dead_letters else None
         try:
-            entries = await self.store.lease(queue, count, visibility, target, attempt, reply)
+            entries = await self.store.lease(
+                queue, count, visibility, target, attempt, reply, deadline
+            )
         except TooManyInFlight:
             if refuse_at_limit:
                 raise

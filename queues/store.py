@@ -167,10 +167,13 @@ class MessageStore(CatalogStore, Protocol):
         dead_letters: DeadLetters | None,
         attempt: ReceiveAttempt | None = None,
         reply: HeldReply | None = None,
+        deadline: Millis = NEVER,
     ) -> list[Entry]:
         """Take up to `count` visible messages, which may be 0, and hide them for `visibility`.
 
         With an `attempt`, on a FIFO queue, the same step records the lease or repeats the last one.
+        A step that is held up until `deadline` takes no more, and nor do others with a deadline
+        that share it.
         """
 
     async def wait(self, queue: Queue, seconds: float | None) -> bool:

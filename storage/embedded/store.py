@@ -198,6 +198,7 @@ class EmbeddedStore:
         dead_letters: DeadLetters | None,
         attempt: ReceiveAttempt | None = None,
         reply: HeldReply | None = None,
+        deadline: Millis = NEVER,
     ) -> list[Entry]:
         state = self._state
         while True:
@@ -205,6 +206,8 @@ class EmbeddedStore:
             room = self.options.max_in_flight - backlog.in_flight
             if count > room:
                 count = room
+            if now >= deadline:
+                count = 0
             slots, moved, entries = [], 0, []
             try:
                 if attempt and (repeated := self._repeat(backlog, attempt, now + visibility, now)):

@@ -21,6 +21,7 @@ from fanq.storage.postgres.queue_steps import (
     Change,
     LeaseRequest,
     QueueSteps,
+    first_due,
 )
 
 _REDELAYED_PER_STEP = 500
@@ -34,13 +35,15 @@ class FifoSteps(QueueSteps):
     async def take(
         self, connection: Connection, sizes: list[int], requests: list[LeaseRequest]
     ) -> list[list[Entry]]:
-        queue, request, attempts = self.queue, requests[-1], None
+        queue, request, attempts = self.queue, first_due(requests), None
         target, receive_limit = request.dead_letters or (queue, NO_RECEIVE_LIMIT)
         moved: list[Entry] = []
         leased: dict[int, Row] = {}
         target_locks = both_locks(target.id) if request.dead_letters else ()
         async with sql_transaction(connection, groups_lock(queue.id), *target_locks):
             now = self.clock.now()
+            if now >= request.deadline:
+                return [[] for _ in sizes]
             expired = Expired(queue, now)
             if any(each.attempt for each in requests):
                 attempts = AttemptsInStep(

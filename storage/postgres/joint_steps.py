@@ -16,7 +16,7 @@ from fanq.queues.message import Entry, Receipt
 from fanq.storage.postgres import sql
 from fanq.storage.postgres.database import Connection
 from fanq.storage.postgres.messages import cutoff
-from fanq.storage.postgres.queue_steps import LeaseRequest, QueueSteps
+from fanq.storage.postgres.queue_steps import LeaseRequest, QueueSteps, first_due
 from fanq.storage.postgres.standard import LeaseProgress, StandardSteps
 
 LeaseCall: TypeAlias = tuple[StandardSteps, LeaseRequest]
@@ -35,6 +35,7 @@ async def lease(
         sizes[steps].append(request.size)
     if len(sizes) == 1:
         return await steps.lease(connection, [request for _, request in calls])
+    request = first_due(each for _, each in calls)
     progress = {
         steps: LeaseProgress(sum(each), request)
         for steps, each in sizes.items()
@@ -60,6 +61,8 @@ async def _round(
 ) -> dict[StandardSteps, int]:
     """Lease from those sequences on. Returns where to look again."""
     now = next(iter(starts)).clock.now()
+    if now >= request.deadline:
+        return {}
     rows = await connection.fetch(
         sql.standard.lease_jointly,
         [steps.queue.id for steps in starts],

@@ -2,8 +2,9 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from fanq.core.runtime.clock import Clock, Millis
@@ -31,16 +32,22 @@ _OLDEST_PAGES = (1, 20, 200)
 
 
 class LeaseRequest(NamedTuple):
-    """One lease. Those that share a step differ only in their size and attempt."""
+    """One lease. Those that share a step differ only in their size, attempt and deadline."""
 
     size: int
     visibility: Millis
     dead_letters: DeadLetters | None
     attempt: ReceiveAttempt | None
+    deadline: Millis
 
     @property
     def receive_limit(self) -> int:
         return self.dead_letters[1] if self.dead_letters else NO_RECEIVE_LIMIT
+
+
+def first_due(requests: Iterable[LeaseRequest]) -> LeaseRequest:
+    """The request that stands for all of a step."""
+    return min(requests, key=attrgetter("deadline"))
 
 
 class StepContext(NamedTuple):

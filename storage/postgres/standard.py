@@ -22,6 +22,7 @@ from fanq.storage.postgres.queue_steps import (
     LeaseRequest,
     QueueSteps,
     StepContext,
+    first_due,
 )
 from fanq.storage.postgres.tenants import UNGROUPED, TenantScheduler
 
@@ -81,7 +82,7 @@ class StandardSteps(QueueSteps):
     async def take(
         self, connection: Connection, sizes: list[int], requests: list[LeaseRequest]
     ) -> list[list[Entry]]:
-        progress = LeaseProgress(sum(sizes), requests[-1])
+        progress = LeaseProgress(sum(sizes), first_due(requests))
         if not self._has_groups:
             await self._take_oldest(connection, progress)
         if self._has_groups and progress.wants_more():
@@ -183,7 +184,10 @@ class StandardSteps(QueueSteps):
     ) -> None:
         """Take what is due, and each tenant's share of what is fresh."""
         queue, now = self.queue, self.clock.now()
-        _, visibility, dead_letters, _ = progress.request
+        _, visibility, dead_letters, _, deadline = progress.request
+        if now >= deadline:
+            progress.rounds = ROUNDS_PER_LEASE
+            return
         rows = await connection.fetch(
             sql.standard.lease,
             queue.id,

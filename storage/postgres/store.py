@@ -9,7 +9,7 @@ from typing import Self
 
 from fanq.core.api.errors import ApiError, SetupError, StoreUnavailable
 from fanq.core.runtime.catalog import Edit, StaleCatalog
-from fanq.core.runtime.clock import Clock, Millis
+from fanq.core.runtime.clock import NEVER, Clock, Millis
 from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.log import log
 from fanq.core.runtime.ports import StoreUsage
@@ -195,8 +195,10 @@ class PostgresStore:
         dead_letters: DeadLetters | None,
         attempt: ReceiveAttempt | None = None,
         reply: HeldReply | None = None,
+        deadline: Millis = NEVER,
     ) -> list[Entry]:
-        request = LeaseRequest(count, visibility, dead_letters, attempt)
+        request = LeaseRequest(count, visibility, dead_letters, attempt, deadline)
+        alike = visibility, deadline == NEVER
         try:
             steps = self._steps_for(queue)
             size = count * steps.message_weight
@@ -205,7 +207,7 @@ class PostgresStore:
                     joint_steps.lease,
                     (steps, request),
                     size,
-                    batch_key=(visibility, request.receive_limit),
+                    batch_key=(alike, request.receive_limit),
                     only_if_awaited=True,
                 )
                 if entries is not None:
@@ -214,14 +216,14 @@ class PostgresStore:
                 steps.lease,
                 request,
                 size,
-                batch_key=(visibility, dead_letters and (dead_letters[0].id, dead_letters[1])),
+                batch_key=(alike, dead_letters and (dead_letters[0].id, dead_letters[1])),
                 only_if_awaited=True,
             )
         except ApiError as error:
             if not (dead_letters and _is_no_such_queue(error)):
                 raise
         # What another node has just deleted may be the dead-letter queue, and not this one.
-        return await self.lease(queue, count, visibility, None, attempt)
+        return await self.lease(queue, count, visibility, None, attempt, deadline=deadline)
 
     async def wait(self, queue: Queue, seconds: float | None) -> bool:
         return await self._wakeups.wait(self._steps_for(queue).queue, seconds)

@@ -228,6 +228,38 @@ def test_a_lease_may_run_out_between_the_success_and_the_delete(scene, endpoint,
     assert (scene.count(queue), endpoint.batches) == (0, [["a1", "a2"]])
 
 
+@pytest.mark.every_store
+@pytest.mark.parametrize("name", ["orders", "orders.fifo"])
+def test_a_receive_that_is_held_up_does_not_take_the_batch_in_hand(
+    scene, endpoint, gate, monkeypatch, name
+):
+    (queue, dead), node = with_one_receive(scene, name), scene.broker.node
+    scene.send(queue, "a1")
+    scene.trigger(queue)
+    gate.next()
+    lease, was_held_up = node.store.lease, threading.Event()
+
+    async def lease_after_a_pause(*arguments):
+        monkeypatch.setattr(node.store, "lease", lease)
+        node.clock.adjust(node.clock.offset, node.clock.frozen_at + 40_000)
+        entries = await lease(*arguments)
+        was_held_up.set()
+        return entries
+
+    renewals = hold_renewals(scene, monkeypatch)
+    monkeypatch.setattr(node.store, "lease", lease_after_a_pause)
+    scene.send(queue, "b1")
+    assert was_held_up.wait(30)
+
+    async def release():
+        renewals.set()
+
+    scene.broker.run(release())
+    gate.open()
+    assert (scene.count(queue), scene.count(dead)) == (0, 0)
+    assert endpoint.batches == [["a1"], ["b1"]]
+
+
 def pipe_at_its_second_request(scene, endpoint, gate):
     queue = scene.queue("orders.fifo")
     scene.send(queue, "a0", "a1", "a2", "a3")

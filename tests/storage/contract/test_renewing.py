@@ -1,8 +1,11 @@
 """A renewal honours the latest receipt and no other, whether or not its lease has run out."""
 
+import asyncio
+
 import pytest
 
-from fanq.core.runtime.clock import SECOND
+from fanq.core.runtime.clock import NEVER, SECOND
+from tests.storage.support import bodies
 
 pytestmark = pytest.mark.parametrize("name", ["orders", "orders.fifo"])
 
@@ -37,3 +40,21 @@ async def test_a_message_that_was_received_again_or_removed_is_left_alone(rig, n
     await rig.remove(queue, [removed])
     assert await renew(rig, queue, entries, 5) == [False, False]
     assert await rig.store.peek(queue, 0, 10) == [taken]
+
+
+async def test_a_lease_takes_nothing_from_its_deadline_on(rig, name):
+    """Two queues, so that PostgreSQL serves them in one step if it can."""
+    queues = [await rig.queue(name), await rig.queue(f"other-{name}")]
+    for queue in queues:
+        await rig.send(queue, "a1", "b1", "c1")
+
+    async def receive(*deadlines):
+        leases = [
+            rig.store.lease(queue, 1, SECOND, None, deadline=deadline)
+            for deadline in deadlines
+            for queue in queues
+        ]
+        return [bodies(each) for each in await asyncio.gather(*leases)]
+
+    assert await receive(rig.now() + 1) == [["a1"], ["a1"]]
+    assert await receive(rig.now(), NEVER) == [[], [], ["b1"], ["b1"]]

@@ -142,7 +142,8 @@ class Schedules(ResourceType[Schedule]):
                 if new.due_at < NEVER:
                     deliveries.append((changes, new_message(name, "", self._sqs.clock.now())))
             change = Transaction(deliveries, swap=stored.replaced_by(new))
-            if stored.schedule:  # only a new one adds to the store
+            # Only a new one adds to the store. To refuse the config's would prevent a start.
+            if stored.schedule or call.caller.internal:
                 change.admission = "always"
             return [change]
 

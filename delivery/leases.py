@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from contextvars import ContextVar
 
 from fanq.core.api.errors import ApiError, StoreUnavailable
 from fanq.core.runtime.clock import NEVER, SECOND, Clock, Millis, Timer
@@ -295,6 +296,17 @@ class _Slot:
 
     async def __aexit__(self, *_: object) -> None:
         self._lease.free_slot()
+
+
+lease_in_hand: ContextVar[Lease | None] = ContextVar("lease in hand", default=None)
+
+
+async def pause_work(seconds: float) -> None:
+    """Wait, deep in the work on a batch, and go on only if its lease still holds."""
+    await asyncio.sleep(seconds)
+    # A job that the work has started inherits its context, and may outlive it.
+    if (lease := lease_in_hand.get()) and lease.worker and not lease.worker.done():
+        await lease.check()
 
 
 def logged_name(queue: Queue) -> str:

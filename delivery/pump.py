@@ -24,7 +24,7 @@ from fanq.core.runtime.clock import NEVER, SECOND, Millis
 from fanq.core.runtime.jobs import Jobs
 from fanq.core.runtime.log import log
 from fanq.core.runtime.work_budget import STEP_BYTES, ReadPacer
-from fanq.delivery.leases import Lease, Leases, logged_name
+from fanq.delivery.leases import Lease, Leases, lease_in_hand, logged_name
 from fanq.delivery.memory_limit import MemoryLimit
 from fanq.queues import errors
 from fanq.queues.queue import Queue
@@ -307,6 +307,7 @@ class Pump:
         is_full = len(lease.entries) >= self.batch_size
         size = sum([entry.message.size for entry in lease.entries])
         self._held_bytes += size
+        lease_in_hand.set(lease)
         try:
             await self.handle(lease)
         finally:

@@ -4,7 +4,6 @@ A message goes to its target or its outbox; failing that, to the dead-letter que
 is kept. Each of these only adds to a plan, so that a publish with all its outcomes is one commit.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeAlias, TypeVar
@@ -15,6 +14,7 @@ from fanq.core.api.errors import StoreFull
 from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.jobs import Jobs
 from fanq.core.runtime.log import log
+from fanq.delivery.leases import pause_work
 from fanq.delivery.metrics import DeliveryMetrics
 from fanq.delivery.notification import Notification
 from fanq.delivery.owners import Owners
@@ -67,7 +67,7 @@ class Deliveries:
             except StoreFull as full:
                 log.warning("deliveries wait for room", reason=full.message)
             with self._jobs.parked():
-                await asyncio.sleep(ROOM_RETRY_SECONDS)
+                await pause_work(ROOM_RETRY_SECONDS)
 
     def _record(self, outcomes: Outcomes[Transaction]) -> None:
         for plan, result in outcomes:

@@ -8,19 +8,21 @@ import asyncio
 import errno
 import re
 import socket
+from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from importlib import import_module
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from fanq.broker.runtime import descriptors
 from fanq.broker.runtime.trusted_certificates import TrustedCertificates
 from fanq.core.api.errors import SetupError
 from fanq.core.runtime.log import log
 from fanq.delivery.http_client import HttpReply, OutboundError, OutOfDescriptors
+from fanq.delivery.leases import pause_work
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession
@@ -115,15 +117,15 @@ class Outbound:
             async with asyncio.timeout(timeout):
                 # Without TLS, Basic would show everyone a password that Digest keeps secret.
                 withheld = target.scheme == "http" and target.user
-                first = target.with_user(None) if withheld else target
-                reply = await self._send(method, first, body, headers, max_reply_bytes)
+                bare, with_basic = target.with_user(None), _with_credentials(headers, target)
+                first = headers if withheld else with_basic
+                reply = await self._send(method, bare, body, first, max_reply_bytes)
                 challenge = reply.headers.get("WWW-Authenticate", "").lower()
                 if reply.status == 401 and target.user and challenge.startswith("digest"):
                     digest = aiohttp.DigestAuthMiddleware(target.user, target.password or "")
-                    target = target.with_user(None)
-                    reply = await self._send(method, target, body, headers, max_reply_bytes, digest)
+                    reply = await self._send(method, bare, body, headers, max_reply_bytes, digest)
                 elif withheld and reply.status in (401, 403):
-                    reply = await self._send(method, target, body, headers, max_reply_bytes)
+                    reply = await self._send(method, bare, body, with_basic, max_reply_bytes)
                 return reply
         except TimeoutError:
             raise OutboundError.timed_out(timeout) from None
@@ -258,12 +260,21 @@ async def _once_a_descriptor_is_free(send: Callable[[], Awaitable[HttpReply]]) -
             return await send()
         except OutOfDescriptors:
             log.warning("requests to endpoints wait, at the limit of open files")
-        await asyncio.sleep(pause)
+        await pause_work(pause)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 def _has_credentials(url: str) -> bool:
     return "@" in url and urlsplit(url).username is not None
+
+
+def _with_credentials(headers: Mapping[str, str], url: "URL") -> Mapping[str, str]:
+    """Basic, with the URL's own bytes. aiohttp would refuse all that is not Latin-1."""
+    if url.raw_user is None and url.raw_password is None:
+        return headers
+    encoded = b64encode(unquote_to_bytes(f"{url.raw_user or ''}:{url.raw_password or ''}"))
+    others = {name: value for name, value in headers.items() if name.lower() != "authorization"}
+    return {**others, "Authorization": f"Basic {encoded.decode()}"}
 
 
 def _are_plain(headers: Mapping[str, str]) -> bool:

@@ -262,6 +262,20 @@ def test_a_password_in_the_url_is_sent_and_never_shown(wiring, topic, receiver):
     } == {receiver.url.replace("//", "//ada:****@")}
 
 
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [("%D0%BA%D0%BB%D1%8E%D1%87", "ключ".encode()), ("clé", "clé".encode()), ("cl%E9", b"cl\xe9")],
+)
+def test_a_password_is_sent_as_the_bytes_of_the_url(wiring, topic, receiver, written, sent):
+    wiring.webhook(topic, receiver, receiver.url.replace("//", f"//ada:{written}@"))
+    receiver.script.append((401, {}, b""))
+
+    wiring.publish(topic)
+
+    receiver.take()
+    assert base64.b64decode(receiver.take().headers["Authorization"].split()[1]) == b"ada:" + sent
+
+
 def test_a_digest_challenge_is_answered(broker, wiring, topic, receiver):
     arn = wiring.webhook(topic, receiver, receiver.url.replace("//", "//ada:secret@"))
     challenge = 401, {"WWW-Authenticate": 'Digest realm="hooks", nonce="n0"'}, b""

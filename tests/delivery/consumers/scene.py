@@ -14,6 +14,7 @@ from fanq.services.lambda_.settings import FunctionSettings
 
 ROLE = "arn:aws:iam::000000000000:role/pipes"
 WORK = "arn:aws:lambda:us-east-1:000000000000:function:work"
+FORGET = {"LambdaFunctionParameters": {"InvocationType": "FIRE_AND_FORGET"}}
 HERE = str(Path(__file__).parent)
 
 

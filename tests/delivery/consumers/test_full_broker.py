@@ -10,12 +10,10 @@ from botocore.exceptions import ClientError
 
 from fanq.delivery import service
 from fanq.storage.embedded.capacity.admission import EmbeddedCapacity
-from tests.delivery.consumers.scene import ROLE, WORK, Scene, refusal
+from tests.delivery.consumers.scene import FORGET, ROLE, WORK, Scene, refusal
 from tests.services.lambda_.deploying import deploy
 from tests.services.s3.test_notifications import REMOVED, drain, new_queue, to_queue
 from tests.support.sqs import until
-
-FORGET = {"LambdaFunctionParameters": {"InvocationType": "FIRE_AND_FORGET"}}
 
 
 @pytest.fixture
@@ -188,9 +186,12 @@ def test_a_broker_starts_with_its_config_on_a_disk_that_has_become_full(start_br
     jobs = Scene(first).queue("jobs")
     first.client("sqs").send_message(QueueUrl=jobs.url, MessageBody="waiting")
     first.stop()
+    added = 'schedules.added = { expression = "rate(1 day)", target = { queue = "other" } }'
+    config.write_text(f"queues.other = {{}}\n{added}\n{config.read_text()}")
 
     least_free = 10 * shutil.disk_usage(tmp_path).total
     scene = Scene(start_broker(config, data_dir=tmp_path / "data", min_free_disk_bytes=least_free))
 
     assert "OverLimit" in refusal(scene.send, jobs, "more")
     assert scene.bodies(jobs) == ["waiting"]
+    assert scene.broker.client("scheduler").get_schedule(Name="added")["State"] == "ENABLED"

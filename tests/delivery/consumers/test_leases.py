@@ -4,13 +4,17 @@ import asyncio
 import json
 import threading
 from queue import SimpleQueue
+from types import SimpleNamespace
 
 import pytest
 from structlog.testing import capture_logs
 
+from fanq.broker.runtime import outbound
 from fanq.core.api.errors import StoreUnavailable
+from fanq.delivery import service
 from fanq.queues.queue import Queue
-from tests.delivery.consumers.scene import WORK, failures
+from fanq.storage.embedded.capacity.admission import EmbeddedCapacity
+from tests.delivery.consumers.scene import FORGET, WORK, failures
 from tests.support.sqs import until
 
 
@@ -330,3 +334,31 @@ def test_a_lease_is_lost_if_the_store_does_not_answer(scene, endpoint, gate, mon
         assert scene.count(queue) == 0
     assert [each.body for each in endpoint.requests] == [b"a0", b"a1", b"a1", b"a2", b"a3"]
     assert "lease lost" in [each["event"] for each in logs]
+
+
+@pytest.mark.parametrize("lacking", ["a descriptor", "room"])
+def test_work_that_has_waited_checks_its_lease_again(scene, endpoint, monkeypatch, lacking):
+    queue, node = scene.queue("orders"), scene.broker.node
+    scene.function("work", url=endpoint.url, concurrency=1)  # so that the pump leases no more
+    scene.send(queue, "a")
+    source, was_taken = node.catalog.get(Queue, queue.arn), threading.Event()
+
+    async def freeze_and_lose_the_message():
+        node.clock.frozen_at += 40_000  # starts no timer: after a freeze, work may resume first
+        await node.store.lease(source, 1, 600_000, None)
+        was_taken.set()
+
+    if lacking == "room":
+        monkeypatch.setattr(service, "ROOM_RETRY_SECONDS", 0.01)
+        monkeypatch.setattr(EmbeddedCapacity, "is_nearly_full", lambda _: not was_taken.is_set())
+    else:
+        short = SimpleNamespace(RESERVE=1, left_above=lambda _: int(was_taken.is_set()))
+        monkeypatch.setattr(outbound, "descriptors", short)
+    with capture_logs() as logs:
+        scene.pipe(queue, WORK, TargetParameters=FORGET if lacking == "room" else {})
+        until(lambda: any(" wait" in each["event"] for each in logs))
+        scene.broker.run(freeze_and_lose_the_message())
+        until(lambda: "lease lost" in [each["event"] for each in logs])
+
+    scene.settle()
+    assert (endpoint.requests, hidden_for(scene, queue)) == ([], [600])

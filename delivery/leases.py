@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from contextvars import ContextVar
+from functools import partial
+from typing import TypeVar
 
 from fanq.core.api.errors import ApiError, StoreUnavailable
-from fanq.core.runtime.clock import NEVER, SECOND, Clock, Millis, Timer
+from fanq.core.runtime.clock import MINUTE, NEVER, SECOND, Clock, Millis, Timer
 from fanq.core.runtime.jobs import Jobs
 from fanq.core.runtime.log import log
 from fanq.core.runtime.work_budget import MESSAGE_BYTES, STEP_BYTES, runs
@@ -14,10 +15,14 @@ from fanq.queues.message import Entry, Receipt
 from fanq.queues.queue import Queue
 from fanq.queues.store import MessageStore
 
+T = TypeVar("T")
+
 _SHORTEST_RENEWAL = 10 * SECOND
 _RETRY_PAUSE = SECOND // 2
 _LATE_RENEWAL = 2 * SECOND
-"""How long work goes on, from when a lease is seen to have run out, until the store answers."""
+"""How long work that `must_not_overlap` goes on once its lease is seen to have run out."""
+_LONGEST_OUTAGE = 15 * MINUTE
+"""A store that fails for longer may never take this batch's step, which would block the pump."""
 
 
 class LeaseLost(StoreUnavailable):
@@ -29,8 +34,8 @@ class Lease:
     """One batch. Its messages are hidden anew each time that half of the lease has passed.
 
     It may run out all the same, as when the node was frozen. If nobody has received the messages
-    since, it is renewed late and the work goes on. If somebody has, or the store cannot say, the
-    lease is lost and the work must stop.
+    since, it is renewed late and the work goes on. If somebody has, the lease is lost and the work
+    must stop. While the store cannot say, nothing new is started, and what is done is not given up.
     """
 
     def __init__(self, store: MessageStore, clock: Clock, jobs: Jobs, others: "Leases") -> None:
@@ -41,7 +46,11 @@ class Lease:
         self.invocations: list[str] = []
         """The request ids under which functions have been given its messages."""
         self.is_lost = False
+        self.must_not_overlap = False
+        """Set while work runs that must be stopped if another node may have the messages."""
         self.ends_at: Millis = NEVER
+        self._failing_since: Millis | None = None
+        """When the store first refused a renewal, if it has granted none since."""
         self._store = store
         self._others = others
         self.clock = clock
@@ -72,8 +81,32 @@ class Lease:
             raise LeaseLost
 
     async def until_renewed_or_lost(self) -> None:
+        while not await self.try_late_renewal():
+            await self._pause()
+
+    async def try_late_renewal(self) -> bool:
+        """Renew or lose a lease that has run out. False if the store allows neither."""
         while self._timer and self.has_run_out:
             await self._renew_now()
+            if self._timer and self._failing_since:
+                return False
+        return True
+
+    async def settle(self, step: Callable[[], Awaitable[T]]) -> T:
+        """Store what has come of the work. If a failure ended it, the work would be repeated."""
+        gives_up_at = NEVER
+        while True:
+            try:
+                return await step()
+            except StoreUnavailable as error:
+                now = self.clock.now()
+                if self.is_lost or now >= gives_up_at:
+                    raise
+                if gives_up_at == NEVER:
+                    gives_up_at, name = now + _LONGEST_OUTAGE, logged_name(self.queue)
+                    log.warning("work waits for the store", queue=name, reason=error.message)
+            await self._pause()
+            await self.check()
 
     def add(self, entries: list[Entry], visibility: Millis) -> None:
         """Take in entries that were just leased for `visibility`. With 0, nothing is renewed."""
@@ -122,12 +155,13 @@ class Lease:
     ) -> None:
         """Remove messages whose work is done, with the `remove` of the store or of SQS."""
         self._removed.update([sequence for sequence, _ in receipts])
-        outcomes = await step(self.queue, receipts)
+        outcomes = await self.settle(partial(step, self.queue, receipts))
         if not all(outcomes):  # a FIFO queue refuses the receipts of a lease that has run out
             await self.until_renewed_or_lost()
             if self._renewed_to and not self.is_lost:
                 pairs = zip(receipts, outcomes, strict=True)
-                await step(self.queue, [receipt for receipt, is_removed in pairs if not is_removed])
+                refused = [receipt for receipt, is_removed in pairs if not is_removed]
+                await self.settle(partial(step, self.queue, refused))
 
     async def return_at(self, entries: Iterable[Entry], visible_at: Millis) -> None:
         """Give entries back for a retry at a time of the handler's choice."""
@@ -161,12 +195,17 @@ class Lease:
 
     def _stop_renewing(self) -> None:
         self._others.discard(self)
+        self._failing_since = None
         if self._timer:
             self._timer.cancel()
             self._timer = None
         if self._renewal:
             self._renewal.cancel()
             self._renewal = None
+
+    async def _pause(self) -> None:
+        with self._jobs.parked():
+            await asyncio.sleep(_RETRY_PAUSE / SECOND)  # real time, in which a store recovers
 
     def _call_at(self, when: Millis, callback: Callable[[], object]) -> None:
         if self._timer:
@@ -180,7 +219,11 @@ class Lease:
         return self._renewal
 
     def _lose_soon(self) -> None:
-        self._call_at(self.clock.now() + _LATE_RENEWAL, self._lose)
+        self._call_at(self.clock.now() + _LATE_RENEWAL, self._prevent_overlap)
+
+    def _prevent_overlap(self) -> None:
+        if self.must_not_overlap:
+            self._lose()
 
     async def _renew_now(self) -> None:
         renewal = self._start_renewal()
@@ -195,11 +238,18 @@ class Lease:
         self._renewed_to.add(until)
         try:
             has_all = await self._hide_until(until)
-        except ApiError:
-            if was_late:
+        except ApiError as error:
+            now = clock.now()
+            self._failing_since = self._failing_since or now
+            may_recover = (
+                isinstance(error, StoreUnavailable) and now < self._failing_since + _LONGEST_OUTAGE
+            )
+            if was_late and (self.must_not_overlap or not may_recover):
                 return self._lose()
-            self._call_at(min(clock.now() + _RETRY_PAUSE, self.ends_at), self._start_renewal)
+            retry_at = min(now + _RETRY_PAUSE, NEVER if was_late else self.ends_at)
+            self._call_at(retry_at, self._start_renewal)
         else:
+            self._failing_since = None
             # While the lease holds, only a function with our receipts can have let a message go.
             if not has_all and self.has_run_out:
                 return self._lose()
@@ -254,22 +304,22 @@ class Lease:
 
 
 class Leases:
-    """The leases that one pump is renewing."""
+    """The leases that are being renewed on one queue. They may outlast the pump that took them."""
 
     def __init__(self, store: MessageStore, clock: Clock, jobs: Jobs) -> None:
         self._store, self._clock, self._jobs = store, clock, jobs
-        self._all: set[Lease] = set()
+        self.all: set[Lease] = set()
         self._none_ends_before: Millis = NEVER
 
     def new(self) -> Lease:
         return Lease(self._store, self._clock, self._jobs, self)
 
     def add(self, lease: Lease) -> None:
-        self._all.add(lease)
+        self.all.add(lease)
         self._none_ends_before = min(self._none_ends_before, lease.ends_at)
 
     def discard(self, lease: Lease) -> None:
-        self._all.discard(lease)
+        self.all.discard(lease)
 
     async def deadline_for_leasing(self, visibility: Millis) -> Millis:
         """From then on, a lease could take the messages that the pump is working on.
@@ -277,9 +327,10 @@ class Leases:
         Those that have already run out are first renewed, or lost.
         """
         while self._clock.now() >= self._none_ends_before:
-            for lease in list(self._all):
-                await lease.until_renewed_or_lost()
-            self._none_ends_before = min((lease.ends_at for lease in self._all), default=NEVER)
+            for lease in list(self.all):
+                if not await lease.try_late_renewal():
+                    raise StoreUnavailable("The lease of an earlier batch cannot be renewed.")
+            self._none_ends_before = min((lease.ends_at for lease in self.all), default=NEVER)
         # Another task of the pump may be granted a lease while this one waits for the store.
         return min(self._none_ends_before, self._clock.now() + visibility)
 
@@ -296,17 +347,6 @@ class _Slot:
 
     async def __aexit__(self, *_: object) -> None:
         self._lease.free_slot()
-
-
-lease_in_hand: ContextVar[Lease | None] = ContextVar("lease in hand", default=None)
-
-
-async def pause_work(seconds: float) -> None:
-    """Wait, deep in the work on a batch, and go on only if its lease still holds."""
-    await asyncio.sleep(seconds)
-    # A job that the work has started inherits its context, and may outlive it.
-    if (lease := lease_in_hand.get()) and lease.worker and not lease.worker.done():
-        await lease.check()
 
 
 def logged_name(queue: Queue) -> str:

@@ -7,13 +7,14 @@ extended, and the number of an attempt is the message's receive count.
 import asyncio
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from fanq.core.iam.call import Call
 from fanq.core.runtime.clock import SECOND
 from fanq.core.runtime.jobs import Jobs, job_name
 from fanq.core.runtime.node_info import NodeInfo
 from fanq.delivery.http_client import REQUEST_BYTES
-from fanq.delivery.leases import Lease
+from fanq.delivery.leases import Lease, Leases
 from fanq.delivery.notification import Notification
 from fanq.delivery.plan import Plan
 from fanq.delivery.pump import Pump
@@ -35,6 +36,7 @@ class Outboxes:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         """By owner, as is the next."""
         self._pumps: dict[str, tuple[Pump, OutboxTarget]] = {}
+        self._leases: WeakValueDictionary[str, Leases] = WeakValueDictionary()
         self._owners.watch(self._owner_changed)
 
     def _owner_changed(self, arn: str) -> None:
@@ -65,6 +67,7 @@ class Outboxes:
             source_arn=outbox.arn,
             call=Call.internal(outbox.account, outbox.region),
             handle=partial(self._attempt_all, arn, target),
+            earlier_leases=self._leases,
         )
         self._pumps[arn] = pump, target
         self._configure(arn)
@@ -124,5 +127,5 @@ class Outboxes:
             await lease.return_at([entry], due)
             plan.note(route, notification, now, "failed", next_retry_at=due, **details)
         else:
-            await self._deliveries.move(arn, lease.queue, [entry], give_up)
+            await lease.settle(partial(self._deliveries.move, arn, lease.queue, [entry], give_up))
         self._deliveries.metrics.record(plan)

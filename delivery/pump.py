@@ -13,7 +13,7 @@ The pump charges the work budget for each lease. The handler must charge it for 
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, MutableMapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -24,7 +24,8 @@ from fanq.core.runtime.clock import NEVER, SECOND, Millis
 from fanq.core.runtime.jobs import Jobs
 from fanq.core.runtime.log import log
 from fanq.core.runtime.work_budget import STEP_BYTES, ReadPacer
-from fanq.delivery.leases import Lease, Leases, lease_in_hand, logged_name
+from fanq.delivery.lease_in_hand import lease_in_hand
+from fanq.delivery.leases import Lease, Leases, logged_name
 from fanq.delivery.memory_limit import MemoryLimit
 from fanq.queues import errors
 from fanq.queues.queue import Queue
@@ -67,6 +68,8 @@ class Pump:
     visibility: Millis = 30 * SECOND
     dead_letters: bool = True
     """Whether the queue's redrive policy applies to these leases."""
+    earlier_leases: MutableMapping[str, Leases] = field(default_factory=dict)
+    """By queue. Shared with the pumps that this one replaces, so that it leaves their batches."""
 
     before_lease: Callable[[Queue], None] = lambda _: None
     """May raise, as when a permission was revoked."""
@@ -82,7 +85,8 @@ class Pump:
     _last_lease_ended: asyncio.Event = field(default_factory=asyncio.Event, init=False)
 
     def __post_init__(self) -> None:
-        self._leases = Leases(self.sqs.store, self.sqs.clock, self.jobs)
+        new = Leases(self.sqs.store, self.sqs.clock, self.jobs)
+        self._leases = self.earlier_leases.setdefault(self.source_arn, new)
         self._pacer = ReadPacer(self.jobs.budget, self.first_lease)
 
     async def run(self) -> None:
@@ -224,7 +228,7 @@ class Pump:
 
         async def take(visibility: Millis) -> list[int]:
             deadline = NEVER
-            if self._running or lease.entries:
+            if self._running or self._leases.all or lease.entries:
                 deadline = await self._leases.deadline_for_leasing(visibility)
             entries = await self.sqs.lease(
                 self.call,

@@ -14,7 +14,7 @@ from fanq.core.api.errors import StoreFull
 from fanq.core.runtime.held_reply import HeldReply
 from fanq.core.runtime.jobs import Jobs
 from fanq.core.runtime.log import log
-from fanq.delivery.leases import pause_work
+from fanq.delivery.lease_in_hand import pause_work, settle_work
 from fanq.delivery.metrics import DeliveryMetrics
 from fanq.delivery.notification import Notification
 from fanq.delivery.owners import Owners
@@ -60,10 +60,10 @@ class Deliveries:
         return self._sqs.commit(planner, count, self._record, reply)
 
     async def commit_or_wait(self, planner: Planner[T], count: Count = count_singly) -> Outcomes[T]:
-        """For work on leased messages. To fail for lack of room would use up their receives."""
+        """For work on leased messages. A full or failing store must not use up their receives."""
         while True:
             try:
-                return await self.commit(planner, count)
+                return await settle_work(partial(self.commit, planner, count))
             except StoreFull as full:
                 log.warning("deliveries wait for room", reason=full.message)
             with self._jobs.parked():

@@ -22,7 +22,7 @@ from fanq.broker.runtime.trusted_certificates import TrustedCertificates
 from fanq.core.api.errors import SetupError
 from fanq.core.runtime.log import log
 from fanq.delivery.http_client import HttpReply, OutboundError, OutOfDescriptors
-from fanq.delivery.leases import pause_work
+from fanq.delivery.lease_in_hand import pause_work
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession

@@ -1,5 +1,7 @@
 """Polls a queue for a trigger or a pipe: lease, filter, deliver, delete."""
 
+from weakref import WeakValueDictionary
+
 from fanq.core.api.errors import ApiError
 from fanq.core.iam import access
 from fanq.core.iam.call import Call, Peer
@@ -14,7 +16,7 @@ from fanq.delivery.consumers.batch import Batch
 from fanq.delivery.consumers.consumer import Consumer
 from fanq.delivery.consumers.events import BatchItem, record_event
 from fanq.delivery.invocation import DeliveryError, InvocationError
-from fanq.delivery.leases import Lease
+from fanq.delivery.leases import Lease, Leases
 from fanq.delivery.pump import Pump
 from fanq.delivery.queue_target import QueueTarget
 from fanq.queues import limits
@@ -35,6 +37,7 @@ class Poller:
         self._jobs = jobs
         self._info = info
         self._principals = principals
+        self._leases: WeakValueDictionary[str, Leases] = WeakValueDictionary()
 
     def check(self, consumer: Consumer, call: Call) -> Queue:
         """The source queue, if the caller may do all that the consumer does."""
@@ -83,6 +86,7 @@ class Poller:
             concurrency=consumer.concurrency,
             before_lease=before_lease,
             slots=consumer.slots,
+            earlier_leases=self._leases,
         )
         await pump.run()
 

@@ -11,6 +11,7 @@ from fanq.core.resources.metrics import CounterTables
 from fanq.core.runtime.clock import SECOND, Clock
 from fanq.core.runtime.ids import new_uuid
 from fanq.core.runtime.jobs import Jobs
+from fanq.core.runtime.node_info import NodeInfo
 from fanq.delivery.http_client import REQUEST_BYTES, HttpReply
 from fanq.delivery.http_target import HttpTarget
 from fanq.delivery.invocation import PAYLOAD_BYTES, InvocationError
@@ -35,13 +36,20 @@ class Hosting:
     """What all hosts share."""
 
     def __init__(
-        self, runners: Runners, http: HttpTarget, tables: CounterTables, clock: Clock, jobs: Jobs
+        self,
+        runners: Runners,
+        http: HttpTarget,
+        tables: CounterTables,
+        clock: Clock,
+        jobs: Jobs,
+        node: NodeInfo,
     ) -> None:
         self.runners = runners
         self.http = http
         self.counters: defaultdict[str, FunctionCounters] = tables.of(FunctionCounters)
         self.clock = clock
         self.jobs = jobs
+        self.node = node
 
 
 class Host:
@@ -146,9 +154,16 @@ class Host:
                 self.check_ready(invocation.version)  # it may have changed during the wait
                 if lease:
                     lease.invocations.append(invocation.request_id)
+                    lease.must_not_overlap = lease.queue.fifo and self._stops_for_other_nodes()
                 return await self._run_and_record(payload, reference, invocation)
         finally:
             self._admitted -= 1
+            if lease:
+                lease.must_not_overlap = False
+
+    def _stops_for_other_nodes(self) -> bool:
+        """A function at a URL would run on if its request were cut off."""
+        return self._shared.node.shared and not (self.settings and self.settings.url)
 
     async def _run_and_record(
         self, payload: bytes, reference: Reference, invocation: Invocation

@@ -1,6 +1,7 @@
 """The HTTP target, with what the specification adds for endpoints that fail."""
 
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from fanq.core.runtime.jobs import Jobs
 from fanq.core.runtime.log import log
 from fanq.core.runtime.work_budget import ReadPacer
 from fanq.delivery.http_target import HttpTarget
+from fanq.delivery.lease_in_hand import settle_work
 from fanq.delivery.leases import Lease
 from fanq.delivery.notification import Notification
 from fanq.delivery.pump import Pump
@@ -108,11 +110,11 @@ class WebhookTarget(OutboxTarget):
         flow.start_afresh(is_answering=True)
         if not flow.has_read_outage:
             flow.has_read_outage = True
-            stored = await self._outages.get(flow.route.id)
+            stored = await settle_work(partial(self._outages.get, flow.route.id))
             was_down, had_failed = bool(stored and stored.is_down), stored is not None
         flow.outage = None
         if had_failed:
-            await self._outages.end(flow.route.id)
+            await settle_work(partial(self._outages.end, flow.route.id))
         if was_down:
             self._jobs.spawn(self._retry_now(flow))
 

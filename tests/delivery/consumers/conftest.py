@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.delivery.consumers.leasing import Gate
 from tests.delivery.consumers.scene import Scene
 
 
@@ -72,3 +73,10 @@ def scene(broker, endpoint):
     scene = Scene(broker)
     scene.function("work", url=endpoint.url)
     return scene
+
+
+@pytest.fixture
+def gate(endpoint):
+    gate = Gate(endpoint)
+    yield gate
+    gate.open()

@@ -23,3 +23,7 @@ def obey(event, context):
         "remaining": context.get_remaining_time_in_millis(),
         "price": Decimal("1.5"),
     }
+
+
+def hang(event, context):
+    threading.Event().wait()

@@ -1,9 +1,6 @@
 """A batch keeps its lease while it gathers, waits or works, and stops once it has lost it."""
 
-import asyncio
-import json
 import threading
-from queue import SimpleQueue
 from types import SimpleNamespace
 
 import pytest
@@ -14,62 +11,15 @@ from fanq.core.api.errors import StoreUnavailable
 from fanq.delivery import service
 from fanq.queues.queue import Queue
 from fanq.storage.embedded.capacity.admission import EmbeddedCapacity
+from tests.delivery.consumers.leasing import (
+    hidden_for,
+    hold_renewals,
+    jump,
+    pipe_at_its_second_request,
+    with_one_receive,
+)
 from tests.delivery.consumers.scene import FORGET, WORK, failures
 from tests.support.sqs import until
-
-
-class Gate:
-    """Holds each request at the endpoint until the test answers it."""
-
-    def __init__(self, endpoint):
-        self._arrivals, self._opened = SimpleQueue(), threading.Event()
-        self._answers = []
-        endpoint.answer = self._hold
-
-    def _hold(self, request):
-        if self._opened.is_set():
-            return None
-        answer = SimpleQueue()
-        self._answers.append(answer)
-        self._arrivals.put((request, answer.put))
-        return answer.get(timeout=60)
-
-    def next(self):
-        """The next request, and the function that answers it."""
-        return self._arrivals.get(timeout=30)
-
-    def open(self):
-        self._opened.set()
-        for answer in self._answers:
-            answer.put(None)
-
-
-@pytest.fixture
-def gate(endpoint):
-    gate = Gate(endpoint)
-    yield gate
-    gate.open()
-
-
-def jump(scene, seconds):
-    """Move the frozen clock with no wait for running work, and no stop at any deadline."""
-
-    async def move():
-        clock = scene.broker.node.clock
-        clock.adjust(clock.offset, clock.frozen_at + seconds * 1000)
-
-    scene.broker.run(move())
-
-
-def stored(scene, queue):
-    node = scene.broker.node
-    return scene.broker.run(node.store.peek(node.catalog.get(Queue, queue.arn), 0, 100))
-
-
-def hidden_for(scene, queue):
-    """Seconds, for each message that has been received."""
-    now = scene.broker.node.clock.now()
-    return [(each.visible_at - now) / 1000 for each in stored(scene, queue) if each.receive_count]
 
 
 def work_for(scene, queue, seconds):
@@ -79,13 +29,6 @@ def work_for(scene, queue, seconds):
         jump(scene, 20)
         until(lambda: clock.now() + 15_000 in [timer.when for timer in list(clock.timers)])
         assert set(hidden_for(scene, queue)) == {30}
-
-
-def with_one_receive(scene, name):
-    """A queue that dead-letters whatever is received twice, and its dead-letter queue."""
-    dead = scene.queue(f"dead-{name}")
-    policy = json.dumps({"deadLetterTargetArn": dead.arn, "maxReceiveCount": 1})
-    return scene.queue(name, RedrivePolicy=policy), dead
 
 
 @pytest.mark.every_store
@@ -264,29 +207,6 @@ def test_a_receive_that_is_held_up_does_not_take_the_batch_in_hand(
     assert endpoint.batches == [["a1"], ["b1"]]
 
 
-def pipe_at_its_second_request(scene, endpoint, gate):
-    queue = scene.queue("orders.fifo")
-    scene.send(queue, "a0", "a1", "a2", "a3")
-    parameters = {"SqsQueueParameters": {"BatchSize": 10}}
-    scene.pipe(queue, endpoint.url, template="<$.body>", SourceParameters=parameters)
-    gate.next()[1](None)
-    gate.next()
-    return queue
-
-
-def hold_renewals(scene, monkeypatch):
-    """Each waits for the event that this returns."""
-    store, released = scene.broker.node.store, asyncio.Event()
-    fetch = store.fetch
-
-    async def fetch_later(*arguments):
-        await released.wait()
-        return await fetch(*arguments)
-
-    monkeypatch.setattr(store, "fetch", fetch_later)
-    return released
-
-
 @pytest.mark.every_store
 def test_a_pipe_whose_lease_ran_out_posts_each_message_once(scene, endpoint, gate):
     queue = pipe_at_its_second_request(scene, endpoint, gate)
@@ -319,21 +239,6 @@ def test_a_pipe_posts_no_more_of_a_batch_that_another_has_received(
     scene.settle()
     assert [each.body for each in endpoint.requests] == [b"a0", b"a1"]
     assert hidden_for(scene, queue) == ([] if deletes else [600, -10, -10])
-
-
-def test_a_lease_is_lost_if_the_store_does_not_answer(scene, endpoint, gate, monkeypatch):
-    queue = pipe_at_its_second_request(scene, endpoint, gate)
-    hold_renewals(scene, monkeypatch)
-    clock = scene.broker.node.clock
-    with capture_logs() as logs:
-        jump(scene, 40)
-        until(lambda: clock.now() + 2000 in [timer.when for timer in list(clock.timers)])
-        jump(scene, 2)
-        gate.next()
-        gate.open()
-        assert scene.count(queue) == 0
-    assert [each.body for each in endpoint.requests] == [b"a0", b"a1", b"a1", b"a2", b"a3"]
-    assert "lease lost" in [each["event"] for each in logs]
 
 
 @pytest.mark.parametrize("lacking", ["a descriptor", "room"])

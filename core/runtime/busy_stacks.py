@@ -20,7 +20,11 @@ class BusyStacks:
         elif end := self._ends.pop(stack_arn, None):
             end.set_result(None)
 
+    def busy_in(self, account: str, region: str) -> list[asyncio.Future[None]]:
+        """For each such stack, the end of its deployment."""
+        return [end for arn, end in self._ends.items() if f":{region}:{account}:" in arn]
+
     async def until_deployed(self, account: str, region: str) -> None:
         """Waits for that account's stacks in that region, for a real minute at most."""
-        if ends := [end for arn, end in self._ends.items() if f":{region}:{account}:" in arn]:
+        if ends := self.busy_in(account, region):
             await asyncio.wait(ends, timeout=_LONGEST_WAIT_SECONDS)

@@ -65,13 +65,17 @@ class GroupJobs:
             return  # it has never had a schedule
         with self._jobs.parked():
             await self._node.serving.wait()  # the config may yet change a schedule or its target
-        store = self._sqs.store
         while True:
             # Before the index is read, so that no change is both unseen and forgotten.
-            if entries := await store.lease(changes, _CHANGES_TOGETHER, MINUTE, None):
-                await store.remove(changes, [entry.receipt for entry in entries])
-                await self._stacks.until_deployed(group.account, group.region)
-            await self._wait(changes, await self._fire_all_due(group))
+            await self._take_changes(group, changes)
+            await self._wait(changes, await self._fire_all_due(group, changes))
+
+    async def _take_changes(self, group: ScheduleGroup, changes: Queue) -> None:
+        """If there are any, wait for the stacks that may have made them."""
+        store = self._sqs.store
+        if entries := await store.lease(changes, _CHANGES_TOGETHER, MINUTE, None):
+            await store.remove(changes, [entry.receipt for entry in entries])
+            await self._stacks.until_deployed(group.account, group.region)
 
     async def _wait(self, changes: Queue, until: Millis) -> None:
         with suppress(TimeoutError), self._jobs.parked():
@@ -83,7 +87,7 @@ class GroupJobs:
                     if timer:
                         timer.cancel()
 
-    async def _fire_all_due(self, group: ScheduleGroup) -> Millis:
+    async def _fire_all_due(self, group: ScheduleGroup, changes: Queue) -> Millis:
         """Returns when the next is due."""
         while earliest := await self._records.earliest(group, 2):
             if earliest[0][0] > (now := self._clock.now()):
@@ -91,6 +95,8 @@ class GroupJobs:
             if len(earliest) > 1 and earliest[1][0] <= now:
                 earliest = await self._records.earliest(group, _FIRED_TOGETHER)
             due = [each for each in earliest if each[0] <= now]
+            if self._stacks.busy_in(group.account, group.region):
+                await self._take_changes(group, changes)  # one may be newer than the last look
             await self._jobs.budget.take(len(due) * NOTIFICATION_BYTES)
             await self._deliveries.commit(partial(self._plan_all, group, due))
         return NEVER

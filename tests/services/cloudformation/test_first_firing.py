@@ -1,10 +1,15 @@
 """A rate first fires at once, and a stack may create the policy that admits it only later."""
 
+import asyncio
+import threading
+
 import pytest
 
+from fanq.services.scheduler.records import ScheduleRecords
 from tests.support.sqs import until
 
 QUEUE = {"Fn::GetAtt": ["Queue", "Arn"]}
+ROLE = "arn:aws:iam::000000000000:role/scheduler"
 RATE = {"ScheduleExpression": "rate(1 day)"}
 
 
@@ -43,13 +48,42 @@ SCHEDULE = {
 }
 
 
-@pytest.mark.every_store
-@pytest.mark.parametrize("resources", [RULE, SCHEDULE], ids=["rule", "schedule"])
-def test_the_first_firing_waits_for_the_rest_of_its_stack(stacks, sqs, resources):
+def deploy_and_receive(stacks, sqs, resources):
     between = {f"Other{n}": resource("SQS::Queue") | {"DependsOn": "Source"} for n in range(30)}
     policy = resources["Policy"] | {"DependsOn": list(between)}
 
     stacks.deploy({"Queue": resource("SQS::Queue"), **resources, **between, "Policy": policy})
 
     url = stacks.ids()["Queue"]
-    assert len(until(lambda: sqs.receive_message(QueueUrl=url).get("Messages"))) == 1
+    return until(lambda: sqs.receive_message(QueueUrl=url).get("Messages"))
+
+
+@pytest.mark.every_store
+@pytest.mark.parametrize("resources", [RULE, SCHEDULE], ids=["rule", "schedule"])
+def test_the_first_firing_waits_for_the_rest_of_its_stack(stacks, sqs, resources):
+    assert len(deploy_and_receive(stacks, sqs, resources)) == 1
+
+
+def test_so_does_a_schedule_that_is_created_while_its_group_is_being_read(
+    broker, stacks, sqs, monkeypatch
+):
+    earliest, is_reading = ScheduleRecords.earliest, threading.Event()
+
+    async def earliest_once_there_are_two(records, group, count):
+        is_reading.set()
+        while len(found := await earliest(records, group, count)) < 2:
+            await asyncio.sleep(0)
+        monkeypatch.setattr(ScheduleRecords, "earliest", earliest)
+        return found
+
+    monkeypatch.setattr(ScheduleRecords, "earliest", earliest_once_there_are_two)
+    target = {"Arn": "arn:aws:sqs:us-east-1:000000000000:other", "RoleArn": ROLE}
+    broker.client("scheduler").create_schedule(
+        Name="later",
+        ScheduleExpression="at(2099-01-01T00:00:00)",
+        FlexibleTimeWindow={"Mode": "OFF"},
+        Target=target,
+    )
+    assert is_reading.wait(30)
+
+    assert len(deploy_and_receive(stacks, sqs, SCHEDULE)) == 1

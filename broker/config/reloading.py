@@ -35,11 +35,11 @@ async def reload(server: Server, load: Callable[[], Config]) -> None:
         settings = _reloadable(server.settings, wanted.settings, reloads)
         config = dataclasses.replace(wanted, settings=settings)
         await asyncio.to_thread(dry_run, config, list(server.node.catalog.rows()))
+        for each in _service_reloads(server.node, wanted.settings):
+            await each.check(*_parts(each, server.node.settings, settings))
         node = server.node  # a reset may have replaced it meanwhile
         changes = [
-            each.prepare(
-                settings_part(node.settings, each.settings), settings_part(settings, each.settings)
-            )
+            each.prepare(*_parts(each, node.settings, settings))
             for each in _service_reloads(node, wanted.settings)
         ]
         server.reconfigure(settings, config.apply)
@@ -76,9 +76,12 @@ def _reloadable(old: Settings, new: Settings, reloads: Sequence[SettingsReload[A
     tls_files = _TLS_FILES if old.tls_cert and new.tls_cert else ()
     changes = {name: getattr(new, name) for name in ("metrics_secret", *tls_files)}
     for each in reloads:
-        before, after = settings_part(old, each.settings), settings_part(new, each.settings)
-        changes |= asdict(each.reloadable(before, after))
+        changes |= asdict(each.reloadable(*_parts(each, old, new)))
     return replace(old, **changes)
+
+
+def _parts(service: SettingsReload[Any], old: Settings, new: Settings) -> tuple[Any, Any]:
+    return settings_part(old, service.settings), settings_part(new, service.settings)
 
 
 def _differing(one: Settings, other: Settings) -> list[str]:

@@ -16,6 +16,10 @@ class SettingsReload(ABC, Generic[S]):
         """`old`, with those changes that can take effect now. The others wait for a restart."""
         return wanted
 
+    async def check(self, old: S, new: S) -> None:
+        """Raises `SetupError` for a mistake that a broker with no listener would not find."""
+        return
+
     @abstractmethod
     def prepare(self, old: S, new: S) -> Callable[[], None]:
         """Changes nothing, and may raise `SetupError`. What it returns puts `new` in force."""

@@ -173,6 +173,33 @@ def test_a_trigger_follows_its_owners_rights_and_may_call_a_new_function(start, 
     until(lambda: held() == [0, 0])
 
 
+def test_a_handler_that_cannot_be_loaded_does_not_replace_one_that_can(start, tmp_path):
+    (tmp_path / "app.py").write_text("def handle(event, context): return 'old'")
+    (tmp_path / "unfinished.py").write_text("def handle(")
+    (tmp_path / "needy.py").write_text(
+        "import boto3\n"
+        "url = boto3.client('sqs').get_queue_url(QueueName='added')['QueueUrl']\n"
+        "def handle(event, context): return 'new'"
+    )
+    broker = start("[functions.work]\nhandler = 'app:handle'", env={})
+
+    def result():
+        return json.load(broker.client("lambda").invoke(FunctionName="work")["Payload"])
+
+    for settings, reason in (
+        ("handler = 'app:handel'", "HandlerNotFound"),
+        ("handler = 'ap:handle'", "ImportModuleError"),
+        ("handler = 'unfinished:handle'", "UserCodeSyntaxError"),
+        ("handler = 'app:handle'\npython = 'absent'", "InvalidEntrypoint"),
+    ):
+        outcome = broker.reload(f"[functions.work]\n{settings}")
+        assert outcome["event"] == "reload refused, so nothing has changed"
+        assert reason in outcome["reason"]
+        assert result() == "old"
+    outcome = broker.reload("[queues.added]\n[functions.work]\nhandler = 'needy:handle'")
+    assert (outcome["event"], result()) == ("reloaded", "new")
+
+
 def test_a_reload_that_the_store_fails_says_so_and_can_be_repeated(start):
     require_linux()
     broker = start(user("ann") + "[queues.jobs]")

@@ -116,13 +116,14 @@ class Outbound:
             target = URL(url)
             async with asyncio.timeout(timeout):
                 # Without TLS, Basic would show everyone a password that Digest keeps secret.
-                withheld = target.scheme == "http" and target.user
+                has_credentials = _has_credentials(url)
+                withheld = target.scheme == "http" and has_credentials
                 bare, with_basic = target.with_user(None), _with_credentials(headers, target)
                 first = headers if withheld else with_basic
                 reply = await self._send(method, bare, body, first, max_reply_bytes)
                 challenge = reply.headers.get("WWW-Authenticate", "").lower()
-                if reply.status == 401 and target.user and challenge.startswith("digest"):
-                    digest = aiohttp.DigestAuthMiddleware(target.user, target.password or "")
+                if reply.status == 401 and has_credentials and challenge.startswith("digest"):
+                    digest = aiohttp.DigestAuthMiddleware(target.user or "", target.password or "")
                     reply = await self._send(method, bare, body, headers, max_reply_bytes, digest)
                 elif withheld and reply.status in (401, 403):
                     reply = await self._send(method, bare, body, with_basic, max_reply_bytes)

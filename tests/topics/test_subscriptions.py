@@ -60,6 +60,7 @@ def test_bad_endpoints_get_the_texts_of_aws(wiring, topic):
     )
     for url in "http://", "http://[", "http://localhost:99999", "http://a b", "http://a\r\nb":
         assert refused("http", url)[0] == "InvalidParameter"
+    assert refused("http", "http://ada:back\\slash@localhost")[0] == "InvalidParameter"
     for number in "NAA+15551234567", "+15--551234567", "/+15551234567", "+15551234567.":
         assert refused("sms", number) == ("InvalidParameter", f"Invalid SMS endpoint: {number}")
     assert refused("email", "nobody") == invalid("Email address")

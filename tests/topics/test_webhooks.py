@@ -276,8 +276,9 @@ def test_a_password_is_sent_as_the_bytes_of_the_url(wiring, topic, receiver, wri
     assert base64.b64decode(receiver.take().headers["Authorization"].split()[1]) == b"ada:" + sent
 
 
-def test_a_digest_challenge_is_answered(broker, wiring, topic, receiver):
-    arn = wiring.webhook(topic, receiver, receiver.url.replace("//", "//ada:secret@"))
+@pytest.mark.parametrize("user", ["ada", ""])
+def test_a_digest_challenge_is_answered(broker, wiring, topic, receiver, user):
+    arn = wiring.webhook(topic, receiver, receiver.url.replace("//", f"//{user}:secret@"))
     challenge = 401, {"WWW-Authenticate": 'Digest realm="hooks", nonce="n0"'}, b""
     receiver.default = lambda post: (
         200 if "Digest" in post.headers.get("Authorization", "") else challenge
@@ -289,8 +290,10 @@ def test_a_digest_challenge_is_answered(broker, wiring, topic, receiver):
     def md5(text):
         return hashlib.md5(text.encode()).hexdigest()
 
-    answer = md5(f"{md5('ada:hooks:secret')}:n0:{md5('POST:/hook')}")
-    assert f'response="{answer}"' in receiver.take_all()[-1].headers["Authorization"]
+    answer = md5(f"{md5(f'{user}:hooks:secret')}:n0:{md5('POST:/hook')}")
+    *unanswered, answered = receiver.take_all()
+    assert f'response="{answer}"' in answered.headers["Authorization"]
+    assert not any("Authorization" in each.headers for each in unanswered)
     assert wiring.fate(message_id, arn)["outcome"] == "delivered"
 
 

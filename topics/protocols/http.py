@@ -19,6 +19,7 @@ class Http(SubscriptionProtocol):
         try:
             url = urlsplit(endpoint)
             is_valid = url.hostname and url.port != 0 and " " not in endpoint
+            is_valid = is_valid and "\\" not in url.netloc  # no request could be made to it
         except ValueError:
             is_valid = False
         if not is_valid:

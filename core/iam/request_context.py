@@ -19,9 +19,15 @@ def with_keys(call: Call, keys: Keys) -> Call:
     return replace(call, keys={**(call.keys or {}), **keys}) if keys else call
 
 
-def tag_keys(tags: Mapping[str, str]) -> dict[str, str]:
-    """A resource's tags as condition keys."""
-    return {f"aws:ResourceTag/{key}": value for key, value in tags.items()}
+def with_parameters(call: Call, parameters: Mapping[str, str | list[str] | None]) -> Call:
+    """As `with_keys`, for a request's optional parameters. One that is not given has no key."""
+    given = {key: value for key, value in parameters.items() if value}
+    return with_keys(call, {k: v if isinstance(v, str) else tuple(v) for k, v in given.items()})
+
+
+def tag_keys(tags: Mapping[str, str], service: str = "aws") -> dict[str, str]:
+    """A resource's tags as condition keys. Some services have their own beside the global ones."""
+    return {f"{service}:ResourceTag/{key}": value for key, value in tags.items()}
 
 
 def tagging(call: Call, tags: Mapping[str, str]) -> Call:

@@ -7,6 +7,7 @@ from msgspec import field
 from fanq.core.api.actions import Shape
 from fanq.core.api.errors import ApiError
 from fanq.core.iam.call import Call
+from fanq.core.iam.request_context import tagging, with_parameters
 from fanq.core.resources.tags import Tag, tag_list
 from fanq.core.runtime.clock import Millis
 from fanq.services.cloudformation.api import invalid
@@ -16,6 +17,8 @@ from fanq.services.cloudformation.stack import StackDefinition
 OnFailure: TypeAlias = Literal["DO_NOTHING", "ROLLBACK", "DELETE"]
 Capability: TypeAlias = Literal["CAPABILITY_IAM", "CAPABILITY_NAMED_IAM", "CAPABILITY_AUTO_EXPAND"]
 PAGE_SIZE = 1000
+TEMPLATE_URL_KEY = "cloudformation:TemplateUrl"
+ROLE_KEY = "cloudformation:RoleArn"
 
 
 class ParameterShape(Shape):
@@ -46,6 +49,18 @@ class TemplateRequest(Shape, kw_only=True):
     role_arn: str | None = field(default=None, name="RoleARN")
     resource_types: list[str] | None = None
     rollback_configuration: RollbackConfiguration | None = None
+
+    @property
+    def tag_values(self) -> dict[str, str]:
+        return {tag.key: tag.value for tag in self.tags or ()}
+
+    def with_condition_keys(self, call: Call) -> Call:
+        parameters = {
+            TEMPLATE_URL_KEY: self.template_url,
+            ROLE_KEY: self.role_arn,
+            "cloudformation:ResourceTypes": self.resource_types,
+        }
+        return tagging(with_parameters(call, parameters), self.tag_values)
 
     async def submission(
         self, operations: Operations, call: Call, use_previous_template: bool = False

@@ -9,6 +9,8 @@ from msgspec import Meta, field
 from fanq.core.api.actions import Shape, in_query
 from fanq.core.api.paging import page
 from fanq.core.api.text import iso_time
+from fanq.core.iam.call import Call
+from fanq.core.iam.request_context import with_keys, with_parameters
 from fanq.delivery.consumers.api import Options
 from fanq.services.lambda_.api import invalid
 from fanq.services.lambda_.function import FunctionVersion, LambdaFunction
@@ -105,6 +107,16 @@ class HostingOptions(Options, kw_only=True):
         given = {name: getattr(self, name) for name in HostingOptions.__struct_fields__}
         return dict(msgspec.to_builtins(HostingOptions(**given)))
 
+    def with_condition_keys(self, call: Call) -> Call:
+        vpc = self.vpc_config or VpcConfig()
+        parameters = {
+            "lambda:Layer": self.layers,
+            "lambda:SubnetIds": vpc.subnet_ids,
+            "lambda:SecurityGroupIds": vpc.security_group_ids,
+        }
+        unknown = {"lambda:VpcIds": None} if vpc.subnet_ids else {}  # AWS looks it up in EC2
+        return with_keys(with_parameters(call, parameters), unknown)
+
 
 class ConfigurationOptions(HostingOptions, kw_only=True):
     """A member that is left out stays as it is."""
@@ -136,6 +148,8 @@ class CreateFunctionRequest(ConfigurationOptions, kw_only=True):
     architectures: Architectures | None = None
     publish: bool = False
     tags: dict[str, str] = {}
+    code_signing_config_arn: str | None = None
+    """Only policies read it."""
 
 
 class UpdateConfigurationRequest(ConfigurationOptions, kw_only=True):

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 
 from fanq.core.api.errors import ApiError
-from fanq.core.iam.call import Call
+from fanq.core.iam.call import Call, Keys
+from fanq.core.iam.request_context import tag_keys
 from fanq.core.iam.vault import Vault
 from fanq.core.resources.resource_type import ResourceType
 from fanq.core.resources.service import Services
@@ -43,6 +44,9 @@ class Parameters(ResourceType[Parameter]):
 
     def denied(self, message: str) -> ApiError:
         return ApiError("AccessDeniedException", message)
+
+    def condition_keys(self, resource: Parameter) -> Keys:
+        return tag_keys(resource.tags) | tag_keys(resource.tags, self.service)
 
     def arn(self, call: Call, name: str) -> str:
         return super().arn(call, name.removeprefix("/"))

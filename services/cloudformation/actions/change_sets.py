@@ -9,6 +9,7 @@ from fanq.core.api.actions import EmptyResult, Shape, Timestamp
 from fanq.core.api.arn import Arn
 from fanq.core.api.errors import ApiError
 from fanq.core.iam.call import Call
+from fanq.core.iam.request_context import with_keys
 from fanq.core.resources.tags import Tag
 from fanq.core.runtime.ids import new_uuid
 from fanq.services.cloudformation.api import CLOUDFORMATION, invalid
@@ -106,7 +107,8 @@ async def create_change_set(
     operations: Operations, call: Call, request: CreateChangeSetRequest
 ) -> CreateChangeSetResult:
     name, creating = request.change_set_name, request.change_set_type == "CREATE"
-    found = await operations.stacks.lookup(call, request.stack_name, "CreateChangeSet")
+    asking = _naming(request.with_condition_keys(call), name)
+    found = await operations.stacks.lookup(asking, request.stack_name, "CreateChangeSet")
     check_name("changeSetName", name)
     if request.change_set_type == "IMPORT":
         raise invalid("fanq does not support importing resources.")
@@ -270,6 +272,7 @@ async def find_change_set(
 async def _stack_of(
     stacks: Stacks, call: Call, request: ChangeSetRequest, action: str
 ) -> Stack | None:
+    call = _naming(call, request.change_set_name)
     if request.stack_name:
         return await stacks.get(call, request.stack_name, action)
     if not request.change_set_name.startswith("arn:"):
@@ -278,6 +281,12 @@ async def _stack_of(
     stack = next((each for each in stacks.owned(call).values() if _named(each, request)), None)
     stacks.authorise(call, action, stack or request.change_set_name)
     return stack
+
+
+def _naming(call: Call, reference: str) -> Call:
+    """The key has the name even if the caller gives the ARN, which would otherwise evade a Deny."""
+    name = reference.rpartition(":changeSet/")[2].partition("/")[0]
+    return with_keys(call, {"cloudformation:ChangeSetName": name})
 
 
 def _named(stack: Stack, request: ChangeSetRequest) -> ChangeSet | None:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from fanq.core.api.actions import EmptyResult, Shape
 from fanq.core.api.errors import ApiError
 from fanq.core.iam.call import Call
-from fanq.core.iam.request_context import creating
+from fanq.core.iam.request_context import creating, with_parameters
 from fanq.services.cloudformation.api import CLOUDFORMATION, invalid
 from fanq.services.cloudformation.operations import NO_UPDATES, Operations, check_updatable
-from fanq.services.cloudformation.shapes import OnFailure, TemplateRequest
+from fanq.services.cloudformation.shapes import ROLE_KEY, OnFailure, TemplateRequest
 from fanq.services.cloudformation.stack import IN_REVIEW, Stack
 
 
@@ -61,6 +61,8 @@ class DeleteStackRequest(Shape):
 
 class RollbackRequest(Shape):
     stack_name: str
+    role_arn: str | None = field(default=None, name="RoleARN")
+    """Only policies read it. The rollback runs as the stack's own role."""
     client_request_token: str | None = None
 
 
@@ -78,8 +80,8 @@ async def create_stack(
     operations: Operations, call: Call, request: CreateStackRequest
 ) -> StackResult:
     name, options = request.stack_name, request.options(request.on_failure)
-    tags = {tag.key: tag.value for tag in request.tags or ()}
-    stack = await operations.stacks.lookup(creating(call, tags), name, "CreateStack")
+    asking = creating(request.with_condition_keys(call), request.tag_values)
+    stack = await operations.stacks.lookup(asking, name, "CreateStack")
     if stack and request.repeats(stack):
         return await _result(operations, stack)
     if stack and stack.status != IN_REVIEW:
@@ -100,7 +102,8 @@ async def create_stack(
 async def update_stack(
     operations: Operations, call: Call, request: UpdateStackRequest
 ) -> StackResult:
-    stack = await operations.stacks.get(call, request.stack_name, "UpdateStack")
+    asking = request.with_condition_keys(call)
+    stack = await operations.stacks.get(asking, request.stack_name, "UpdateStack")
     if request.repeats(stack):
         return await _result(operations, stack)
     check_updatable(stack)
@@ -115,7 +118,8 @@ async def update_stack(
 
 @CLOUDFORMATION.action()
 async def delete_stack(operations: Operations, call: Call, request: DeleteStackRequest) -> None:
-    stack = await operations.stacks.lookup(call, request.stack_name, "DeleteStack")
+    asking = with_parameters(call, {ROLE_KEY: request.role_arn})
+    stack = await operations.stacks.lookup(asking, request.stack_name, "DeleteStack")
     if stack is None or stack.status == "DELETE_COMPLETE":
         return
     force = request.deletion_mode == "FORCE_DELETE_STACK"
@@ -188,7 +192,8 @@ async def _roll_back(
         status = f"{statuses[now.status]}_IN_PROGRESS"
         return replace(now, status=status, reason="User Initiated", operation=operation)
 
-    stack = await operations.stacks.get(call, request.stack_name, action)
+    asking = with_parameters(call, {ROLE_KEY: request.role_arn})
+    stack = await operations.stacks.get(asking, request.stack_name, action)
     return await _result(operations, await operations.change(stack, begin))
 
 

@@ -7,10 +7,12 @@ from msgspec import field
 
 from fanq.core.api.actions import Shape
 from fanq.core.iam.call import Call
+from fanq.core.iam.request_context import with_parameters
 from fanq.services.cloudformation.actions.change_sets import ChangeSetRequest, find_change_set
 from fanq.services.cloudformation.api import CLOUDFORMATION, invalid
 from fanq.services.cloudformation.operations import Operations
 from fanq.services.cloudformation.resources import NO_STACK_WITH_ID
+from fanq.services.cloudformation.shapes import TEMPLATE_URL_KEY
 from fanq.services.cloudformation.sources import parsed
 from fanq.services.cloudformation.stack import IN_REVIEW
 from fanq.services.cloudformation.template import Template, to_json, validate
@@ -141,7 +143,8 @@ async def get_template_summary(
 async def _given(
     operations: Operations, call: Call, request: ValidateRequest, action: str
 ) -> Template:
-    operations.stacks.authorise(call, action)
+    asking = with_parameters(call, {TEMPLATE_URL_KEY: request.template_url})
+    operations.stacks.authorise(asking, action)
     body = await operations.sources.body(call, request.template_body, request.template_url)
     template = await parsed(body)
     await asyncio.to_thread(validate, template)

@@ -15,6 +15,13 @@ from fanq.services.events.constraints import PrefixRequest, check_name
 from fanq.services.events.definitions import DEFAULT_BUS, Rule
 from fanq.services.events.resources import Rules
 
+_FIELDS_WITH_KEYS = (
+    "source",
+    "detail-type",
+    "detail.service",
+    "detail.eventTypeCode",
+    "detail.userIdentity.principalId",
+)
 _STATES = "ENABLED", "DISABLED", "ENABLED_WITH_ALL_CLOUDTRAIL_MANAGEMENT_EVENTS"
 
 
@@ -101,7 +108,7 @@ def _check_schedule(expression: str, bus_name: str) -> None:
 def _pattern_keys(pattern: Pattern) -> Keys:
     """A field gives its condition key only if every alternative lists plain values for it."""
     keys = {}
-    for path in "source", "detail-type":
+    for path in _FIELDS_WITH_KEYS:
         found = [[c for c in each if c.path == path] for each in pattern.alternatives]
         conditions = [condition for each in found for condition in each]
         if all(found) and not any(each.tests or each.if_absent for each in conditions):

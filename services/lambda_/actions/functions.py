@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from fanq.core.api.actions import STATUS, Shape, in_query
 from fanq.core.iam.call import Call
+from fanq.core.iam.request_context import with_parameters
 from fanq.core.runtime.log import log
 from fanq.services.lambda_ import function_shapes as shapes
 from fanq.services.lambda_.api import (
@@ -79,7 +80,9 @@ async def create_function(
 ) -> shapes.Configuration:
     functions, reference = editor.functions, Reference.parse(call, request.function_name)
     arn = reference.function_arn
-    functions.authorise_create(call, "CreateFunction", arn, request.tags)
+    signing = {"lambda:CodeSigningConfigArn": request.code_signing_config_arn}
+    asking = with_parameters(request.with_condition_keys(call), signing)
+    functions.authorise_create(asking, "CreateFunction", arn, request.tags)
     name = arn.removeprefix(functions.arn(call, ""))
     if name == arn or reference.given_qualifier:
         raise invalid("A new function is in the caller's account and region, and has no qualifier.")
@@ -177,8 +180,8 @@ async def list_functions(
 async def update_function_configuration(
     editor: FunctionEditor, call: Call, request: shapes.UpdateConfigurationRequest
 ) -> shapes.Configuration:
-    editing = editor.functions.editing(call, request.function_name, "UpdateFunctionConfiguration")
-    async with editing as (old, edit):
+    asking, action = request.with_condition_keys(call), "UpdateFunctionConfiguration"
+    async with editor.functions.editing(asking, request.function_name, action) as (old, edit):
         check_revision(request.revision_id, old.latest.revision)
         new = editor.with_latest(old, editor.configured(call, old.arn, old.latest, request))
         if new is not old:

@@ -7,13 +7,13 @@ from collections import defaultdict
 from typing import Annotated, Any, Literal
 
 from msgspec import field, json
-from msgspec.structs import replace
 
 from fanq.core.api.actions import Shape, in_query
 from fanq.core.api.errors import ApiError
 from fanq.core.iam.call import Call
 from fanq.core.iam.caller import root_arn
 from fanq.core.iam.policy import PolicyError
+from fanq.core.iam.request_context import with_parameters
 from fanq.services.lambda_.api import (
     FUNCTION_PATH,
     LAMBDA,
@@ -64,7 +64,7 @@ class GetPolicyResult(Shape):
 async def add_permission(
     functions: FunctionType, call: Call, request: AddPermissionRequest
 ) -> AddPermissionResult:
-    call = replace(call, keys={"lambda:Principal": request.principal})
+    call = _granting(call, request.principal, request.function_url_auth_type)
     async with functions.editing_qualified(call, request, "AddPermission") as (old, named, edit):
         if named.given_qualifier == LATEST:
             raise invalid("We currently do not support adding policies for $LATEST.")
@@ -91,6 +91,8 @@ async def add_permission(
 async def remove_permission(
     functions: FunctionType, call: Call, request: RemovePermissionRequest
 ) -> None:
+    await functions.store.refresh_catalog()
+    call = _revoking(functions, call, request)
     async with functions.editing_qualified(call, request, "RemovePermission") as (old, named, edit):
         if not (statements := _statements(old, named)):
             raise not_found("No policy is associated with the given resource.")
@@ -109,6 +111,25 @@ async def get_policy(
     if not (statements := _statements(function, named)):
         raise not_found("The resource you requested does not exist.")
     return GetPolicyResult(policy_text(statements), _revision(statements))
+
+
+def _granting(call: Call, principal: str, auth_type: str | None) -> Call:
+    keys = {"lambda:Principal": principal, "lambda:FunctionUrlAuthType": auth_type}
+    return with_parameters(call, keys)
+
+
+def _revoking(functions: FunctionType, call: Call, request: RemovePermissionRequest) -> Call:
+    """The call, with the condition keys that adding the statement would have had."""
+    named = Reference.parse(call, request.function_name, request.qualifier)
+    function = functions.all.get(named.function_arn)
+    for each in _statements(function, named) if function else ():
+        if each["Sid"] == request.statement_id:
+            [principal] = ["*"] if each["Principal"] == "*" else each["Principal"].values()
+            account = re.fullmatch(r"arn:aws:iam::([0-9]{12}):root", principal)
+            equals = each.get("Condition", {}).get("StringEquals", {})
+            auth_type = equals.get("lambda:FunctionUrlAuthType")
+            return _granting(call, account[1] if account else principal, auth_type)
+    return call
 
 
 def _statements(function: LambdaFunction, named: Reference) -> list[dict[str, Any]]:

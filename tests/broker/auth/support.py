@@ -11,6 +11,8 @@ from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import Credentials
 
+from tests.support.refusals import refusal
+
 HOME, AWAY = "000000000000", "111111111111"
 ADMINISTRATOR = {"access_key_id": "admin", "secret_access_key": "secret of admin"}
 
@@ -54,3 +56,12 @@ def send(method, url, headers=None, body=b""):
         connection.request(method, url.partition(parts.netloc)[2], body or None, headers or {})
         reply = connection.getresponse()
         return reply.status, reply.read().decode(errors="replace")
+
+
+def deny(condition, action="*", **elements):
+    return statement(action, effect="Deny", Condition=condition, **elements)
+
+
+def denied(action, **parameters):
+    error = refusal(action, **parameters)
+    return "explicit deny" in error["Message"] or error["Code"] == "403"

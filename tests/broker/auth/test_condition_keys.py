@@ -12,6 +12,8 @@ from fanq.services.kms.key import Key
 from tests.broker.auth.support import (
     HOME,
     client_of,
+    denied,
+    deny,
     policy,
     send,
     signed_headers,
@@ -27,36 +29,10 @@ DAYS_UNUSED = {"NumericLessThan": {"kms:TrailingDaysWithoutKeyUsage": 30}}
 IF_UNUSED = {"NumericGreaterThanIfExists": {"kms:TrailingDaysWithoutKeyUsage": 30}}
 
 
-def deny(condition, action="*", **elements):
-    return statement(action, effect="Deny", Condition=condition, **elements)
-
-
-def denied(action, **parameters):
-    error = refusal(action, **parameters)
-    return "explicit deny" in error["Message"] or error["Code"] == "403"
-
-
 def role(*statements, **settings):
     trust = {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": HOME}}
     own = {"own": policy(statement("*"), *statements)}
     return {"worker": {"trust_policy": policy(trust), "policies": own} | settings}
-
-
-@pytest.fixture
-def ann(start_broker):
-    """Clients of a user who may do all but what these statements deny."""
-
-    def start(*denials, **settings):
-        broker = start_broker(**users(ann=[statement("*"), *denials]), **settings)
-        broker.client("sqs").create_queue(QueueName="jobs")
-
-        def client(service, **options):
-            return client_of(broker, "ann", service, **options)
-
-        client.broker = broker
-        return client
-
-    return start
 
 
 def allow_list(addresses):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from fanq.core.api.errors import SetupError
 from fanq.core.resources.reloading import SettingsReload
+from fanq.core.runtime.log import log
 from fanq.core.runtime.node_info import NodeInfo
 from fanq.services.lambda_.service import Functions
 from fanq.services.lambda_.settings import FunctionSettings, LambdaSettings
@@ -17,6 +18,8 @@ _MISTAKES = (
     "Runtime.ImportModuleError",
     "Runtime.UserCodeSyntaxError",
     "Runtime.HandlerNotFound",
+    "Runtime.ExitError",
+    "Sandbox.Timedout",
 )
 """Any other failure may only be for want of a queue or a role that this reload will add."""
 
@@ -37,6 +40,8 @@ class LambdaReload(SettingsReload[LambdaSettings]):
         failures = await load_failures(self._pools, handlers)
         if mistakes := [each.reason for each in failures if each.error_type in _MISTAKES]:
             raise SetupError("\n".join(mistakes))
+        for each in failures:
+            log.warning("a handler failed to load before the reload", reason=each.reason)
 
     def prepare(self, old: LambdaSettings, new: LambdaSettings) -> Callable[[], None]:
         def add_changed() -> None:

@@ -176,6 +176,7 @@ def test_a_trigger_follows_its_owners_rights_and_may_call_a_new_function(start, 
 def test_a_handler_that_cannot_be_loaded_does_not_replace_one_that_can(start, tmp_path):
     (tmp_path / "app.py").write_text("def handle(event, context): return 'old'")
     (tmp_path / "unfinished.py").write_text("def handle(")
+    (tmp_path / "exiting.py").write_text("import os; os._exit(3)")
     (tmp_path / "needy.py").write_text(
         "import boto3\n"
         "url = boto3.client('sqs').get_queue_url(QueueName='added')['QueueUrl']\n"
@@ -191,6 +192,8 @@ def test_a_handler_that_cannot_be_loaded_does_not_replace_one_that_can(start, tm
         ("handler = 'ap:handle'", "ImportModuleError"),
         ("handler = 'unfinished:handle'", "UserCodeSyntaxError"),
         ("handler = 'app:handle'\npython = 'absent'", "InvalidEntrypoint"),
+        ("handler = 'exiting:handle'", "exit status 3"),
+        ("handler = 'app:handle'\npython = '/usr/bin/false'", "exit status 1"),
     ):
         outcome = broker.reload(f"[functions.work]\n{settings}")
         assert outcome["event"] == "reload refused, so nothing has changed"
@@ -198,6 +201,7 @@ def test_a_handler_that_cannot_be_loaded_does_not_replace_one_that_can(start, tm
         assert result() == "old"
     outcome = broker.reload("[queues.added]\n[functions.work]\nhandler = 'needy:handle'")
     assert (outcome["event"], result()) == ("reloaded", "new")
+    broker.wait_for_output("a handler failed to load before the reload")
 
 
 def test_a_reload_that_the_store_fails_says_so_and_can_be_repeated(start):

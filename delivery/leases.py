@@ -166,12 +166,17 @@ class Lease:
     async def return_at(self, entries: Iterable[Entry], visible_at: Millis) -> None:
         """Give entries back for a retry at a time of the handler's choice."""
         await self.check()
-        changes = [(entry.receipt, visible_at) for entry in entries]
-        for (sequence, _), _ in changes:
-            self._held.pop(sequence, None)
+        await self.settle(partial(self._return_at, list(entries), visible_at))
+
+    async def _return_at(self, entries: list[Entry], visible_at: Millis) -> None:
+        released = [held for each in entries if (held := self._held.pop(each.sequence, None))]
         if self._renewal:
             await asyncio.wait([self._renewal])  # or it might overwrite the time
-        await self._store.extend(self.queue, changes)
+        try:
+            await self._store.extend(self.queue, [(each.receipt, visible_at) for each in entries])
+        except StoreUnavailable:
+            self._held |= {each.sequence: each for each in released}
+            raise
 
     async def end(self) -> None:
         """Undo the renewals, so that unsettled messages return when their first lease ends."""

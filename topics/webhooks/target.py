@@ -99,7 +99,7 @@ class WebhookTarget(OutboxTarget):
         if flow.route.webhook.since == webhook.since:  # else it was resumed or moved meanwhile
             flow.failed(result, entry.receive_count, retry_after, now)
             if reason := await self._reason_to_disable(flow, result, now):
-                await self._disable(route, reason)
+                await settle_work(partial(self._disable, route, reason))
                 return _while_disabled(route, reason, now, result.status)
         if retry_after and (due := route.retry_at(entry, now)):
             result.retry_at = max(due, now + retry_after)
@@ -125,7 +125,8 @@ class WebhookTarget(OutboxTarget):
         if result.status == _GONE:
             return "The endpoint answered with status 410."
         if not flow.has_read_outage:
-            flow.outage, flow.has_read_outage = await self._outages.get(flow.route.id), True
+            flow.outage = await settle_work(partial(self._outages.get, flow.route.id))
+            flow.has_read_outage = True
         outage = flow.outage
         if outage and now >= outage.noted_at + FORGOTTEN_AFTER:
             outage = None
@@ -134,7 +135,7 @@ class WebhookTarget(OutboxTarget):
         if not outage or flow.is_down > outage.is_down or now >= outage.noted_at + HOUR:
             since = outage.since if outage else now
             flow.outage = Outage(since, now, result.failure or "", flow.is_down)
-            await self._outages.put(flow.route.id, flow.outage)
+            await settle_work(partial(self._outages.put, flow.route.id, flow.outage))
         return None
 
     async def _disable(self, route: WebhookRoute, reason: str) -> None:

@@ -1,5 +1,6 @@
 """Work that is done is not repeated because the store failed for a while."""
 
+import json
 import threading
 from urllib.request import urlopen
 
@@ -9,6 +10,8 @@ from structlog.testing import capture_logs
 from fanq.core.api.errors import StoreUnavailable
 from fanq.delivery import leases
 from fanq.services.lambda_.service import Functions
+from fanq.topics.webhooks.outages import Outages
+from fanq.topics.webhooks.target import WebhookTarget
 from tests.delivery.consumers.leasing import (
     hidden_for,
     hold_renewals,
@@ -28,12 +31,13 @@ class Outage:
     def __init__(self, scene, monkeypatch):
         self._store, self._monkeypatch = scene.broker.node.store, monkeypatch
         self._ended = threading.Event()
-        self.refused = []
+        self.refused, self.done = [], []
 
-    def begin(self, *methods, takes_effect=False):
+    def begin(self, *methods, takes_effect=False, of=None):
+        owner = of or self._store
         for name in methods:
-            failing = self._failing(name, getattr(self._store, name), takes_effect)
-            self._monkeypatch.setattr(self._store, name, failing)
+            failing = self._failing(name, getattr(owner, name), takes_effect)
+            self._monkeypatch.setattr(owner, name, failing)
 
     def until_refused(self, name):
         """Twice, which shows that the step is tried again."""
@@ -46,7 +50,9 @@ class Outage:
     def _failing(self, name, method, takes_effect):
         async def failing(*arguments, **options):
             if self._ended.is_set():
-                return await method(*arguments, **options)
+                result = await method(*arguments, **options)
+                self.done.append(name)
+                return result
             if takes_effect:
                 await method(*arguments, **options)
             self.refused.append(name)
@@ -116,6 +122,51 @@ def test_a_webhook_that_has_accepted_a_message_does_not_get_it_again(scene, endp
 
     assert [each.json["Message"] for each in endpoint.requests[1:]] == ["a", "b"]
     assert "batch left for a retry" not in events(logs)
+
+
+@pytest.mark.every_store
+@pytest.mark.parametrize("seconds", [0, 100])
+def test_a_failed_attempt_keeps_its_retry_delay(scene, endpoint, outage, seconds):
+    sns = scene.broker.client("sns")
+    topic = sns.create_topic(Name="orders")["TopicArn"]
+    delays = {"minDelayTarget": 300, "maxDelayTarget": 300, "numRetries": 1}
+    attributes = {"DeliveryPolicy": json.dumps({"healthyRetryPolicy": delays})}
+    sns.subscribe(TopicArn=topic, Protocol="http", Endpoint=endpoint.url, Attributes=attributes)
+    urlopen(until(lambda: endpoint.requests)[0].json["SubscribeURL"]).close()
+    scene.settle()
+    endpoint.answer = lambda _: (503, b"", {})
+    outage.begin("extend", "fetch", "renew")
+    sns.publish(TopicArn=topic, Message="a")
+    outage.until_refused("extend")
+    jump(scene, seconds)
+    outage.end()
+    until(lambda: "extend" in outage.done)
+
+    scene.broker.clock.advance(seconds=200 - seconds)
+    assert len(endpoint.requests) == 2
+    scene.broker.clock.advance(seconds=200)
+    until(lambda: len(endpoint.requests) == 3)
+
+
+@pytest.mark.parametrize(
+    ("status", "owner", "step"),
+    [(410, WebhookTarget, "_disable"), (503, Outages, "get"), (503, Outages, "put")],
+)
+def test_what_a_standard_webhook_answered_is_stored_with_no_second_request(
+    scene, endpoint, outage, status, owner, step
+):
+    sns = scene.broker.client("sns")
+    topic = sns.create_topic(Name="orders")["TopicArn"]
+    attributes = {"FanqWebhook": "{}"}
+    sns.subscribe(TopicArn=topic, Protocol="http", Endpoint=endpoint.url, Attributes=attributes)
+    endpoint.answer = lambda _: (status, b"", {})
+    outage.begin(step, of=owner)
+    sns.publish(TopicArn=topic, Message="a")
+    outage.until_refused(step)
+    outage.end()
+
+    until(lambda: step in outage.done)
+    assert len(endpoint.requests) == 1
 
 
 @pytest.mark.every_store

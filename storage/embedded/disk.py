@@ -200,6 +200,6 @@ class Disk:
         except Exception as error:
             reason = failure_reason(error)
             self._discard_memory(reason, reload_after=_RELOAD_SECONDS)  # it may be half loaded
-            log.error("store cannot be read", reason=reason)
+            log.error("store cannot be reloaded", reason=reason)
         else:
-            log.info("store recovered")
+            log.info("store reloaded")

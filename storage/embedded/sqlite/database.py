@@ -14,6 +14,7 @@ from typing import Any, NoReturn, Self, TypeAlias, TypeVar
 
 from fanq.core.api.errors import SetupError, StoreUnavailable
 from fanq.core.runtime.damage import Damage, DamagedPart
+from fanq.core.runtime.log import log
 from fanq.storage.cipher import KEY_BYTES, Cipher
 from fanq.storage.damaged_rows import RowReader, unwrap_key
 from fanq.storage.embedded.sqlite.inspection import inspect, is_corruption, note_opened
@@ -261,7 +262,9 @@ class SqliteDatabase:
             self.after_commit()
         except BaseException as error:
             self.undo(error)
-        self.write_failed = False
+        if self.write_failed:
+            self.write_failed = False
+            log.info("store can be written again")
         self._commit_times.append(perf_counter() - started)
         self.commit_seconds = min(self._commit_times)
 

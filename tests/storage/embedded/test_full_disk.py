@@ -167,10 +167,12 @@ def test_health_fails_while_nothing_can_be_written_and_mends_with_no_call(serve)
     limit_files(1)
     with refused("ServiceUnavailable", status=503):
         queue.send("x")
-    broker.wait_for_output("store recovered")
+    broker.wait_for_output("store reloaded")
     assert health(broker)[0] == 503
+    assert "can be written again" not in broker.output
     limit_files("unlimited")
     until(lambda: accepts_producers(broker))
+    broker.wait_for_output("store can be written again")
 
 
 @pytest.mark.parametrize("running", [True, False])

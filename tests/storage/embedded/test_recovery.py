@@ -43,10 +43,10 @@ async def test_a_reload_that_fails_half_way_is_tried_again(rig, monkeypatch):
         run_out_of_memory(monkeypatch, Backlog, "add", times=2)
         with pytest.raises(StoreUnavailable, match="MemoryError"):
             await sending
-        await eventually(lambda: lines[-1]["event"] == "store recovered")
+        await eventually(lambda: lines[-1]["event"] == "store reloaded")
     assert [line["event"] for line in lines[:-1]] == [
         "commit failed",
-        *["store cannot be read"] * 2,
+        *["store cannot be reloaded"] * 2,
     ]
     assert await rig.contents(queue) == ["acknowledged"]
 

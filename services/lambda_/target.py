@@ -7,6 +7,7 @@ for six hours, with a pause that doubles from a second to five minutes.
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from fanq.core.api.errors import ApiError
 from fanq.core.iam.call import Call
@@ -152,9 +153,8 @@ class FunctionTarget(InvocableTarget):
             config = host.function.invoke_configs.get(reference.qualifier, _DEFAULT_CONFIG)
             condition = _why_given_up(host, config, runs, due - entry.message.sent_at)
             if condition is None:
-                await self._dedups.put_dedups(
-                    [DedupEntry(queue_id, event_id, now + _EVENT_AGE, 0, str(runs))]
-                )
+                run_count = DedupEntry(queue_id, event_id, now + _EVENT_AGE, 0, str(runs))
+                await lease.settle(partial(self._dedups.put_dedups, [run_count]))
                 return AttemptResult(failure, retry_at=due, accepted=True, reply=message)
             host.counters.async_events_dropped += 1
             host.counters.throttles += condition == "ZeroReservedConcurrency"

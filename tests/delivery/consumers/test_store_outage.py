@@ -148,6 +148,20 @@ def test_a_failed_attempt_keeps_its_retry_delay(scene, endpoint, outage, seconds
     until(lambda: len(endpoint.requests) == 3)
 
 
+@pytest.mark.every_store
+def test_an_asynchronous_run_that_fails_is_counted(scene, endpoint, outage):
+    endpoint.answer = lambda _: (500, b"", {})
+    outage.begin("put_dedups")
+    scene.broker.client("lambda").invoke(FunctionName="work", InvocationType="Event")
+    outage.until_refused("put_dedups")
+    outage.end()
+    until(lambda: "put_dedups" in outage.done)
+
+    for seconds, runs in (59, 1), (1, 2), (119, 2), (1, 3), (3600, 3):
+        scene.broker.clock.advance(seconds=seconds)
+        assert len(endpoint.requests) == runs
+
+
 @pytest.mark.parametrize(
     ("status", "owner", "step"),
     [(410, WebhookTarget, "_disable"), (503, Outages, "get"), (503, Outages, "put")],

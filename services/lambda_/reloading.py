@@ -19,6 +19,7 @@ _MISTAKES = (
     "Runtime.UserCodeSyntaxError",
     "Runtime.HandlerNotFound",
     "Runtime.ExitError",
+    "Runtime.NodeJsExit",
     "Sandbox.Timedout",
 )
 """Any other failure may only be for want of a queue or a role that this reload will add."""

@@ -177,6 +177,7 @@ def test_a_handler_that_cannot_be_loaded_does_not_replace_one_that_can(start, tm
     (tmp_path / "app.py").write_text("def handle(event, context): return 'old'")
     (tmp_path / "unfinished.py").write_text("def handle(")
     (tmp_path / "exiting.py").write_text("import os; os._exit(3)")
+    (tmp_path / "waiting.mjs").write_text("await new Promise(() => {})")
     (tmp_path / "needy.py").write_text(
         "import boto3\n"
         "url = boto3.client('sqs').get_queue_url(QueueName='added')['QueueUrl']\n"
@@ -194,6 +195,7 @@ def test_a_handler_that_cannot_be_loaded_does_not_replace_one_that_can(start, tm
         ("handler = 'app:handle'\npython = 'absent'", "InvalidEntrypoint"),
         ("handler = 'exiting:handle'", "exit status 3"),
         ("handler = 'app:handle'\npython = '/usr/bin/false'", "exit status 1"),
+        ("handler = 'waiting.handle'\nruntime = 'nodejs'", "NodeJsExit"),
     ):
         outcome = broker.reload(f"[functions.work]\n{settings}")
         assert outcome["event"] == "reload refused, so nothing has changed"

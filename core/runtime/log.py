@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 from collections import Counter
+from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Any, NoReturn
 
@@ -102,8 +103,10 @@ class Log:
             seen = self._seen
             is_flood = level != "info" and seen[kind] >= SAME_EVENTS_PER_WINDOW
             if is_flood or seen[line] >= SAME_LINES_PER_WINDOW:
-                count = self._left_out.get(kind, {}).get("repeated", 0)
-                self._left_out[kind] = {**fields, "repeated": count + 1}
+                # The summary comes late, when what it reports may be over, so it has its own time.
+                count = self._left_out.pop(kind, {}).get("repeated", 0)
+                last_at = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+                self._left_out[kind] = {**fields, "repeated": count + 1, "last_at": last_at}
                 return False
             if len(seen) < _MAX_LINES_REMEMBERED:
                 seen.update((kind, line))

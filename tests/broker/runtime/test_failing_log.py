@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
 
 import boto3
 import pytest
@@ -166,6 +167,19 @@ def test_repeated_lines_are_left_out_and_counted(monkeypatch):
     for event, written, left_out in ("same", 5, 995), ("varied", 200, 800), ("audited", 1000, 0):
         counts = [line.get("repeated", 0) for line in lines if line["event"] == event]
         assert (counts.count(0), sum(counts)) == (written, left_out)
+
+
+def test_summaries_give_the_time_and_order_of_their_last_lines(monkeypatch):
+    monkeypatch.setattr(log_module, "WINDOW_SECONDS", 600)
+    with capture_logs() as lines:
+        for event in ["failed", "mended"] * 10 + ["failed"]:
+            log.warning(event)
+        ended = datetime.now(UTC)
+        log.flush()
+    summaries = [line for line in lines if line["event"] in ("failed", "mended")][-2:]
+    assert [line["event"] for line in summaries] == ["mended", "failed"]
+    first, last = (datetime.fromisoformat(line["last_at"]) for line in summaries)
+    assert first <= last <= ended
 
 
 def test_the_count_comes_by_itself(monkeypatch):

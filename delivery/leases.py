@@ -175,6 +175,7 @@ class Lease:
         try:
             await self._store.extend(self.queue, [(each.receipt, visible_at) for each in entries])
         except StoreUnavailable:
+            # Renewals must keep them hidden until the next try, or their retry would come early.
             self._held |= {each.sequence: each for each in released}
             raise
 

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeAlias, cast
 
-from fanq.broker.http.request_batch import Dispatch, Refuse, RequestBatch
+from fanq.broker.http.request_batch import Dispatch, RefuseHeld, RequestBatch
 from fanq.broker.runtime import descriptors
 from fanq.broker.wire import limits
-from fanq.broker.wire.messages import Client, Request, as_bytes
+from fanq.broker.wire.messages import Client, Request, Response, as_bytes
 from fanq.core.api.errors import ApiError
 from fanq.core.runtime.log import log
 
@@ -27,8 +27,8 @@ class HttpConnections:
     def __init__(
         self,
         dispatch: Dispatch,
-        refuse: Refuse,
-        refuse_held: Refuse,
+        refuse: Callable[[Request, ApiError], Response],
+        refuse_held: RefuseHeld,
         passes_health_check: Callable[[Request, Client], bool],
         load_aiohttp: Callable[[], Awaitable[ProtocolFactory]],
         most: int,

@@ -120,10 +120,14 @@ class Dispatcher:
             if stop_timing:
                 _once_replied(held_reply, stop_timing)
 
-    def refuse_held(self, request: Request, error: ApiError) -> Response:
+    def refuse_held(self, request: Request, error: BaseException) -> Response:
         """In place of a reply that was held for a sync, which has failed."""
         operation, _ = self._router.route(request)
-        return self._refuse_call(operation.api, operation.action, operation.refuse, error)
+        api, action = operation.api, operation.action
+        if not isinstance(error, ApiError):
+            log.error("action failed", api=api.name, action=action.name, exc_info=error)
+            error = internal_failure()
+        return self._refuse_call(api, action, operation.refuse, error)
 
     async def dispatch_stream(
         self, api: Api, request: Request, client: Client, stream: "Stream"

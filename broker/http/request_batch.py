@@ -10,14 +10,13 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextvars import copy_context
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias
 
 from fanq.broker.wire.messages import Client, Request, Response, http_date
-from fanq.core.api.errors import ApiError
 from fanq.core.runtime.held_reply import HeldReply
 
 Dispatch: TypeAlias = Callable[[Request, Client, HeldReply | None], Coroutine[Any, Any, Response]]
-Refuse: TypeAlias = Callable[[Request, ApiError], Response]
+RefuseHeld: TypeAlias = Callable[[Request, BaseException], Response]
 
 _LARGE_BATCH = 8
 
@@ -47,7 +46,7 @@ class RequestBatch:
     loop: asyncio.AbstractEventLoop
     """Set when a connection opens, since asking asyncio for it costs a system call."""
 
-    def __init__(self, dispatch: Dispatch, refuse_held: Refuse) -> None:
+    def __init__(self, dispatch: Dispatch, refuse_held: RefuseHeld) -> None:
         self.dispatch = dispatch
         self._refuse_held = refuse_held
         self._requests: deque[tuple[Requester, Request]] = deque()
@@ -172,7 +171,7 @@ class RequestBatch:
         for requester, request, response, afterwards in released:
             try:
                 if failure:
-                    response = self._refuse_held(request, cast(ApiError, failure))
+                    response = self._refuse_held(request, failure)
                 elif afterwards:
                     afterwards()
             except Exception as error:

@@ -10,7 +10,8 @@ from fanq.queues import errors, lifecycle
 from fanq.queues.queue import Queue
 from fanq.queues.store import Counts
 from fanq.storage.postgres import sql
-from fanq.storage.postgres.database import MESSAGE_WEIGHT, Connection
+from fanq.storage.postgres.batches import MESSAGE_WEIGHT
+from fanq.storage.postgres.database import Connection
 from fanq.storage.postgres.messages import Messages, cutoff
 
 

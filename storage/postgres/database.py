@@ -6,7 +6,6 @@ so a lone call starts almost at once and many pay for a round trip and a commit 
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypeAlias, TypeVar
@@ -19,6 +18,7 @@ from fanq.core.runtime.log import log
 from fanq.queues import errors
 from fanq.storage.options import StoreOptions
 from fanq.storage.postgres import sql
+from fanq.storage.postgres.batches import MESSAGE_WEIGHT, WaitingCalls
 from fanq.storage.postgres.hosts import FAILURES, Hosts, describe
 from fanq.storage.postgres.hosts import Connection as Connection
 from fanq.storage.postgres.pool import ConnectionPool
@@ -28,7 +28,6 @@ R = TypeVar("R")
 
 Step: TypeAlias = Callable[[Connection, list[T]], Awaitable[Sequence[R | Exception]]]
 """Serves several requests at once, and gives each its result or its refusal."""
-_Waiting: TypeAlias = tuple[Any, "asyncio.Future[Any]", int]
 
 _HARMLESS = (
     asyncpg.DiskFullError,
@@ -40,12 +39,6 @@ _HARMLESS = (
 
 POOL_SIZE = 8
 STEP_SECONDS = 15
-MESSAGE_WEIGHT = 4096
-"""The bytes that a row counts for besides its own, toward the limit of a batch."""
-_STEP_WEIGHT = 500 * MESSAGE_WEIGHT
-_GATHER_SECONDS = 0.002
-_QUIET_TURNS = 4
-"""A request takes one turn of the loop to be read, and another to reach its batch."""
 
 
 def unavailable() -> StoreUnavailable:
@@ -97,8 +90,10 @@ class PostgresDatabase:
         """Is given the connection on which a statement has just met a full disk."""
         self.after_connecting: list[Callable[[Connection], Awaitable[None]]] = []
         self._options = options
-        self._waiting: dict[Hashable, deque[_Waiting]] = {}
+        self._waiting: dict[Hashable, WaitingCalls] = {}
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
+        self._last_call_was_alone = False
+        """Then the next is likely to be, and need not wait for others to share its step."""
         self._last_failure = ""
         self._was_renewed = False
         self._pool = ConnectionPool(hosts, POOL_SIZE, self._prepare)
@@ -121,17 +116,20 @@ class PostgresDatabase:
         weight: int = MESSAGE_WEIGHT,
         *,
         batch_key: Hashable = None,
+        outcome_key: Hashable = None,
         only_if_awaited: bool = False,
     ) -> "asyncio.Future[R]":
-        """Have `step` serve the request, together with others of the same `batch_key`."""
-        answer: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        """Have `step` serve the request, together with others of the same `batch_key`.
+
+        Requests with an `outcome_key` may share one future with others of that key, so the step
+        must refuse all of them or none, and no task may await the future.
+        """
         key = step, batch_key
         if (waiting := self._waiting.get(key)) is None:
-            waiting = self._waiting[key] = deque()
+            waiting = self._waiting[key] = WaitingCalls()
             self._tasks[key] = asyncio.create_task(self._serve(key, step, waiting, only_if_awaited))
             self._tasks[key].add_done_callback(_exit_if_failed)
-        waiting.append((request, answer, weight))
-        return answer
+        return waiting.add(request, weight, outcome_key)
 
     async def until_served(self, step: Step[Any, Any]) -> bool:
         """Wait until no request for `step` is left, and return whether there was one."""
@@ -203,35 +201,34 @@ class PostgresDatabase:
             await step(connection)
 
     async def _serve(
-        self, key: Hashable, step: Step[Any, Any], waiting: deque[_Waiting], only_if_awaited: bool
+        self, key: Hashable, step: Step[Any, Any], waiting: WaitingCalls, only_if_awaited: bool
     ) -> None:
-        while waiting:
-            batch: list[_Waiting] = []
-            results: Sequence[Any] = ()
+        batches = waiting.batches
+        while batches:
+            batch = None
             try:
-                await _gather(waiting)
+                if not (self._last_call_was_alone and len(self._tasks) == 1):
+                    await waiting.gather()
                 async with self.connection() as connection:
-                    batch = _take_batch(waiting, only_if_awaited)
-                    if batch:
-                        results = await self._attempt(step, connection, [r for r, _, _ in batch])
+                    batch = batches.popleft()
+                    self._last_call_was_alone = len(batch.requests) == len(self._tasks) == 1
+                    if only_if_awaited:
+                        batch.drop_cancelled()
+                    results = await self._attempt(step, connection, batch.requests)
             except Exception as error:
-                if not batch or isinstance(error, StoreUnavailable):
-                    batch += waiting  # rather than let each wait for a timeout of its own
-                    waiting.clear()
-                results = [error] * len(batch)
-            for (_, answer, _), result in zip(batch, results, strict=True):
-                if answer.cancelled():
-                    continue
-                if isinstance(result, Exception):
-                    answer.set_exception(result)
-                else:
-                    answer.set_result(result)
+                if batch:
+                    batch.fail(error)
+                # Rather than let each wait for a timeout of its own:
+                while batches and (not batch or isinstance(error, StoreUnavailable)):
+                    batches.popleft().fail(error)
+            else:
+                batch.answer(results)
         del self._waiting[key], self._tasks[key]
 
     async def _attempt(
         self, step: Step[T, R], connection: Connection, requests: list[T]
     ) -> Sequence[R | Exception]:
-        while True:
+        while requests:
             started = time.perf_counter()
             try:
                 results = await step(connection, requests)
@@ -240,6 +237,7 @@ class PostgresDatabase:
             if self._options.on_commit:
                 self._options.on_commit(time.perf_counter() - started)
             return results
+        return ()
 
 
 async def _do_nothing(_: Connection) -> None:
@@ -253,23 +251,3 @@ def _exit_if_failed(task: "asyncio.Task[None]") -> None:
             task.result()
     except Exception:
         log.exit_process("calls to the database can no longer be served")
-
-
-async def _gather(waiting: deque[_Waiting]) -> None:
-    """Let a batch fill while callers keep coming. A step costs as much as a dozen rows in it."""
-    deadline, quiet_turns = time.perf_counter() + _GATHER_SECONDS, 0
-    while quiet_turns < _QUIET_TURNS and time.perf_counter() < deadline:
-        before = len(waiting)
-        await asyncio.sleep(0)
-        quiet_turns = quiet_turns + 1 if len(waiting) == before else 0
-
-
-def _take_batch(waiting: deque[_Waiting], only_if_awaited: bool) -> list[_Waiting]:
-    batch = []
-    room = _STEP_WEIGHT
-    while waiting and room > 0:
-        _, answer, weight = call = waiting.popleft()
-        if not (only_if_awaited and answer.cancelled()):
-            batch.append(call)
-            room -= weight
-    return batch

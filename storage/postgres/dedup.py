@@ -10,7 +10,8 @@ from fanq.core.runtime.clock import Clock
 from fanq.queues.dedup import DedupEntry
 from fanq.storage.damaged_rows import RowReader
 from fanq.storage.postgres import sql
-from fanq.storage.postgres.database import MESSAGE_WEIGHT, Connection, PostgresDatabase
+from fanq.storage.postgres.batches import MESSAGE_WEIGHT
+from fanq.storage.postgres.database import Connection, PostgresDatabase
 
 DedupKey: TypeAlias = tuple[int, str]
 """A dedup entry's owner and key."""

@@ -1,8 +1,8 @@
 """Steps that serve several standard queues with one statement.
 
 A topic spreads its consumers over many queues, so each queue's own step would have few rows, and
-most of the work would be the statements and their commits. A step that turns out to be for one
-queue uses the statements for one, which are quicker.
+most of the work would be the statements and their commits. The joint lease is also simpler than a
+queue's own, and so is the quicker of the two even for one queue.
 """
 
 from collections import defaultdict
@@ -33,8 +33,6 @@ async def lease(
     sizes: defaultdict[StandardSteps, list[int]] = defaultdict(list)
     for steps, request in calls:
         sizes[steps].append(request.size)
-    if len(sizes) == 1:
-        return await steps.lease(connection, [request for _, request in calls])
     request = first_due(each for _, each in calls)
     progress = {
         steps: LeaseProgress(sum(each), request)
@@ -91,7 +89,7 @@ async def _round(
     return again
 
 
-async def remove(connection: Connection, calls: list[RemoveCall]) -> list[list[bool] | Exception]:
+async def remove(connection: Connection, calls: list[RemoveCall]) -> list[Exception | None]:
     places: dict[QueueSteps, int] = {}
     queue_places: list[int] = []
     sequences: list[int] = []
@@ -99,7 +97,7 @@ async def remove(connection: Connection, calls: list[RemoveCall]) -> list[list[b
         queue_places += [places.setdefault(steps, len(places) + 1)] * len(receipts)
         sequences += [sequence for sequence, _ in receipts]
     ids = [steps.queue.id for steps in places]
-    if len(ids) == 1:
+    if len(ids) == 1:  # this statement is quicker
         status = await connection.execute(sql.messages.delete, ids[0], sequences)
         found, deleted_any = [True], status != "DELETE 0"
     else:
@@ -110,7 +108,4 @@ async def remove(connection: Connection, calls: list[RemoveCall]) -> list[list[b
         await connection.execute(sql.messages.await_standby)
     for steps in places:
         steps.wakeups.make_room(steps.queue)
-    return [
-        [True] * len(receipts) if found[places[steps] - 1] else errors.no_such_queue()
-        for steps, receipts in calls
-    ]
+    return [None if found[places[steps] - 1] else errors.no_such_queue() for steps, _ in calls]

@@ -1,6 +1,7 @@
 """The messages table: entries on their way in and out, for either kind of queue."""
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import TypeAlias
 
 from asyncpg import Record as Row
@@ -17,8 +18,9 @@ from fanq.queues.store import DeadLetterListener
 from fanq.storage.damaged_rows import RowReader, message_lost
 from fanq.storage.options import StoreOptions
 from fanq.storage.postgres import sql
+from fanq.storage.postgres.batches import MESSAGE_WEIGHT
 from fanq.storage.postgres.contents import store_contents, with_content
-from fanq.storage.postgres.database import MESSAGE_WEIGHT, Connection
+from fanq.storage.postgres.database import Connection
 from fanq.storage.postgres.room import PostgresCapacity
 
 Arrival: TypeAlias = tuple[Queue, Entry]
@@ -35,6 +37,7 @@ _WEIGHT_PER_INSERT = 4 * 2**20
 _USUAL_VALUES = {1: UNNUMBERED, 2: 0, 3: 0, 4: 0, 5: None, 6: None, 10: None}
 """By their place among the columns of an insert."""
 
+_size = attrgetter("size")
 _encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(Message).decode
 
@@ -44,8 +47,12 @@ def cutoff(queue: Queue, now: Millis) -> Millis:
     return now - lifecycle.expires_at(queue, 0)
 
 
-def weight(messages: Iterable[Message]) -> int:
-    return sum(MESSAGE_WEIGHT + message.size for message in messages)
+def total_size(messages: Sequence[Message]) -> int:
+    return sum(map(_size, messages))
+
+
+def weight(messages: Sequence[Message]) -> int:
+    return MESSAGE_WEIGHT * len(messages) + total_size(messages)
 
 
 def new_entry(queue: Queue, message: Message, sequence: int = UNNUMBERED) -> Entry:
@@ -152,6 +159,22 @@ class Messages:
         await self.insert(connection, [(queue, entry) for entry in entries])
         return await index_arrivals(connection, queue, entries)
 
+    async def add_new(
+        self, connection: Connection, queue: Queue, messages: Sequence[Message]
+    ) -> Millis | None:
+        """As `add`, for one step of sends to a standard queue."""
+        if not messages or queue.delay or any(m.delay or m.group or m.shared for m in messages):
+            return await self.add(connection, queue, [new_entry(queue, m) for m in messages])
+        seal, doubt = self._cipher.seal, self._clock.doubt
+        await connection.execute(
+            sql.messages.insert_usual,
+            queue.id,
+            [message.sent_at + doubt for message in messages],
+            [message.size for message in messages],
+            [seal(_encode(message)) for message in messages],
+        )
+        return lifecycle.AT_ONCE
+
     async def move_dead_letters(
         self,
         connection: Connection,
@@ -201,10 +224,10 @@ class Messages:
                 await regroup(connection, queue, (row["fifo_group"] for row in rows))
         return done
 
-    def report_arrivals(self, queue: Queue, entries: Sequence[Entry]) -> None:
+    def report_arrivals(self, queue: Queue, messages: Sequence[Message]) -> None:
         for listener in self.arrival_listeners.get(queue.id, ()):
-            for entry in entries:
-                listener(whole(entry.message))
+            for message in messages:
+                listener(whole(message))
 
 
 def _made_whole(entries: list[Entry]) -> list[Entry]:

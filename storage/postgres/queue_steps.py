@@ -15,8 +15,9 @@ from fanq.queues.queue import Queue
 from fanq.queues.store import DeadLetters, TooManyInFlight
 from fanq.storage.options import StoreOptions
 from fanq.storage.postgres import sql
+from fanq.storage.postgres.batches import MESSAGE_WEIGHT
 from fanq.storage.postgres.counting import PartialCounts
-from fanq.storage.postgres.database import MESSAGE_WEIGHT, Connection, groups_lock, sql_transaction
+from fanq.storage.postgres.database import Connection, groups_lock, sql_transaction
 from fanq.storage.postgres.dedup import DedupRows
 from fanq.storage.postgres.messages import Messages, cutoff, regroup, weight
 from fanq.storage.postgres.room import NODES_ASSUMED, RECOUNT_SECONDS
@@ -170,7 +171,7 @@ class QueueSteps(ABC):
     def announce_dead_letters(self, target: Queue, moved: list[Entry]) -> None:
         if moved:
             self.wakeups.announce(target, lifecycle.AT_ONCE)
-            self.messages.report_arrivals(target, moved)
+            self.messages.report_arrivals(target, [entry.message for entry in moved])
             for listener in self.messages.dead_letter_listeners:
                 listener(self.queue, target, moved)
 

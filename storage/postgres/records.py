@@ -7,7 +7,8 @@ from fanq.core.runtime.records import LAST_KEY, CollectionSize, Record
 from fanq.storage.cipher import OVERHEAD_BYTES
 from fanq.storage.damaged_rows import RowReader, StoredRecord
 from fanq.storage.postgres import sql
-from fanq.storage.postgres.database import MESSAGE_WEIGHT, Connection, PostgresDatabase
+from fanq.storage.postgres.batches import MESSAGE_WEIGHT
+from fanq.storage.postgres.database import Connection, PostgresDatabase
 
 _DELETED_PER_STEP = 2000
 

@@ -49,7 +49,7 @@ class PostgresCapacity:
         """What `_added` may reach before the next count."""
         self._database = database
         self._options = options
-        self._recount_at = self._refill_at = self._resize_at = 0.0
+        self._recount_at = self._refill_at = self._resize_at = self._measure_at = 0.0
         self._disk_is_full = self._must_release = False
         self._became_full = asyncio.Event()
         self._releasing = asyncio.Lock()
@@ -115,6 +115,15 @@ class PostgresCapacity:
     async def tend(self) -> None:
         """One node does this: shrink the tables after a drain, and keep the reserve filled."""
         unused_bytes = 0
+        if self._disk_is_full or time.monotonic() >= self._measure_at:
+            self._measure_at = time.monotonic() + SHRINK_SECONDS / 6
+            unused_bytes = await self._shrink_sparse_tables()
+        async with self._database.connection() as connection:
+            await self._tend_reserve(connection, unused_bytes)
+
+    async def _shrink_sparse_tables(self) -> int:
+        """Returns about how many bytes lay free inside the tables."""
+        unused_bytes = 0
         for table in _TABLES:
             if self._disk_is_full:  # a lease writes its row again, and needs the dead ones' space
                 async with self._database.connection(no_timeout=True) as connection:
@@ -129,8 +138,7 @@ class PostgresCapacity:
             if now - since >= (5 * TEND_SECONDS if self._disk_is_full else SHRINK_SECONDS):
                 del self._sparse_since[table]
                 await self._shrink(table, may_block=False)
-        async with self._database.connection() as connection:
-            await self._tend_reserve(connection, unused_bytes)
+        return unused_bytes
 
     async def compact(self) -> None:
         await self._outwait_older_transactions()

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 
 from asyncpg import Record as Row
@@ -15,7 +15,7 @@ from fanq.queues.queue import Queue
 from fanq.storage.postgres import sql
 from fanq.storage.postgres.counting import PartialCounts
 from fanq.storage.postgres.database import Connection, sql_transaction
-from fanq.storage.postgres.messages import cutoff, new_entry
+from fanq.storage.postgres.messages import cutoff, total_size
 from fanq.storage.postgres.queue_steps import (
     ROUNDS_PER_LEASE,
     Change,
@@ -72,11 +72,10 @@ class StandardSteps(QueueSteps):
     ) -> list[Exception | None]:
         if refusal := await self.messages.room.refusal(connection):
             return [self.options.refuse(refusal) for _ in calls]
-        queue = self.queue
-        entries = [new_entry(queue, message) for messages in calls for message in messages]
-        with self.messages.room.adding(sum(entry.message.size for entry in entries)):
-            self.wakeups.announce(queue, await self.messages.add(connection, queue, entries))
-        self.messages.report_arrivals(queue, entries)
+        queue, sent = self.queue, list(chain.from_iterable(calls))
+        with self.messages.room.adding(total_size(sent)):
+            self.wakeups.announce(queue, await self.messages.add_new(connection, queue, sent))
+        self.messages.report_arrivals(queue, sent)
         return [None] * len(calls)
 
     async def take(

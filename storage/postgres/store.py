@@ -23,11 +23,11 @@ from fanq.storage.cipher import Cipher
 from fanq.storage.damaged_rows import RowReader
 from fanq.storage.options import StoreOptions
 from fanq.storage.postgres import joint_steps, room, schema, sql, upkeep
+from fanq.storage.postgres.batches import MESSAGE_WEIGHT
 from fanq.storage.postgres.catalog import SharedCatalog
 from fanq.storage.postgres.claims import Claims
 from fanq.storage.postgres.counting import Counting
 from fanq.storage.postgres.database import (
-    MESSAGE_WEIGHT,
     Connection,
     PostgresDatabase,
     both_locks,
@@ -147,7 +147,13 @@ class PostgresStore:
     ) -> Sequence[DedupEntry]:
         steps = self._steps_for(queue)
         if isinstance(steps, StandardSteps):
-            await self._database.submit(steps.enqueue, messages, weight(messages))
+            added = self._database.submit(
+                steps.enqueue, messages, weight(messages), outcome_key=reply and steps
+            )
+            if reply:
+                reply.synced = added
+            else:
+                await added
             return ()
         request = CommitRequest(
             [Transaction([(steps.queue, message) for message in messages])], None
@@ -168,7 +174,7 @@ class PostgresStore:
                 if not self._is_defined(queue):
                     raise errors.no_such_queue()
         size = weight(
-            message for transaction in transactions for _, message in transaction.deliveries
+            [message for transaction in transactions for _, message in transaction.deliveries]
         )
         try:
             outcomes = await self._database.submit(
@@ -243,9 +249,16 @@ class PostgresStore:
         self, queue: Queue, receipts: Sequence[Receipt], reply: HeldReply | None = None
     ) -> list[bool]:
         steps, size = self._steps_for(queue), len(receipts) * MESSAGE_WEIGHT
-        if isinstance(steps, FifoSteps):
+        if type(steps) is FifoSteps:
             return await self._database.submit(steps.remove, receipts, size)
-        return await self._database.submit(joint_steps.remove, (steps, receipts), size)
+        removed = self._database.submit(
+            joint_steps.remove, (steps, receipts), size, outcome_key=reply and steps
+        )
+        if reply:
+            reply.synced = removed
+        else:
+            await removed
+        return [True] * len(receipts)
 
     async def fetch(self, queue: Queue, sequences: Sequence[int]) -> list[Entry]:
         return await self._database.run(partial(self._steps_for(queue).fetch, sequences=sequences))

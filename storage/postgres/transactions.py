@@ -195,7 +195,7 @@ class TransactionSteps:
         for queue, visible_at in wake_at:
             self.wakeups.announce(queue, visible_at)
         for queue, entries in arriving:
-            self.messages.report_arrivals(queue, entries)
+            self.messages.report_arrivals(queue, [entry.message for entry in entries])
         return outcomes
 
 

@@ -257,3 +257,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def series(broker, name):
+    """The values of a Prometheus series, by the name of their queue or topic."""
+    lines = fetch(f"{broker.url}/_fanq/metrics")[1].splitlines()
+    label = f'{name.split("_")[0]}="'
+    return {
+        line.split(label)[1].split('"')[0]: float(line.split()[-1])
+        for line in lines
+        if line.startswith(f"fanq_{name}{{")
+    }

@@ -10,18 +10,7 @@ from fanq.delivery.metrics import DeliveryMetrics
 from fanq.delivery.trace import Tracer
 from fanq.queues import expiry
 from fanq.queues.expiry_counts import ExpiryCounts
-from tests.topics.support import HANG, Wiring, fetch, refusal
-
-
-def series(broker, name):
-    """The values of a Prometheus series, by the name of their queue or topic."""
-    lines = fetch(f"{broker.url}/_fanq/metrics")[1].splitlines()
-    label = f'{name.split("_")[0]}="'
-    return {
-        line.split(label)[1].split('"')[0]: float(line.split()[-1])
-        for line in lines
-        if line.startswith(f"fanq_{name}{{")
-    }
+from tests.topics.support import HANG, Wiring, refusal, series
 
 
 def counts(logs, event):

@@ -24,6 +24,16 @@ FROM (
     ) AS given
 ) AS arriving
 
+-- name: insert_usual
+-- As `insert`, for one standard queue and only usual values, and quicker to start. $2 when each was
+-- sent, $3 sizes, $4 data.
+INSERT INTO messages
+SELECT bin, sequence, 0, 0, sent_at, 0, size, key_of(bin, sequence), '', NULL, data
+FROM (
+    SELECT (SELECT bin_of($1)) AS bin, nextval('sequences') AS sequence,
+           unnest($2::bigint[]) AS sent_at, unnest($3::integer[]) AS size, unnest($4::bytea[]) AS data
+) AS arriving
+
 -- name: prepare
 -- The catalog's version, and $1 new sequences.
 SELECT catalog_version, ARRAY(SELECT nextval('sequences') FROM generate_series(1, $1)) FROM store

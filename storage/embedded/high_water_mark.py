@@ -6,6 +6,7 @@ A clean stop removes it.
 """
 
 import asyncio
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def report_if_ahead(database: SqliteDatabase, stored_sequence: int) -> None:
 class HighWaterMark:
     def __init__(self, database: SqliteDatabase) -> None:
         self._path = database.folder / MARK_FILE
-        self._seal = database.cipher.seal
+        self._database = database
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Future[None] | None = None
@@ -60,14 +61,15 @@ class HighWaterMark:
         self._timer, self._written_at = None, self._loop.time()
         if self._writing and not self._writing.done():
             self.raise_to(self.sequence)
-        else:  # in a thread, since a slow disk must not hold up the loop
-            sealed = self._seal(self.sequence.to_bytes(8))
+            return
+        sealed = self._database.cipher.seal(self.sequence.to_bytes(8))
+        if self._database.commits_are_slow:  # such a disk must not hold up the loop
             self._writing = self._loop.run_in_executor(None, _overwrite, self._path, sealed)
+        else:
+            _overwrite(self._path, sealed)
 
 
 def _overwrite(path: Path, data: bytes) -> None:
     """In place, which works on a full disk too."""
-    with suppress(OSError):
-        path.touch(0o600)
-        with path.open("r+b", buffering=0) as file:
-            file.write(data)
+    with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", 0) as file:
+        file.write(data)

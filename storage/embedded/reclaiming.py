@@ -15,6 +15,8 @@ from fanq.storage.embedded.state import MemoryState
 from fanq.storage.options import MIB
 
 _ROUND_SECONDS = 0.25
+_RARE_ROUND_SECONDS = 2.0
+"""For a busy store with plenty of room, since a round holds up calls for about 0.3 ms."""
 QUIET_SECONDS = 2.0
 _WORTH_FREEING = 4 * MIB
 _KEPT_WHILE_BUSY = 64 * MIB
@@ -69,9 +71,14 @@ class Reclaimer:
             self._space.refill_reserve()
 
     async def _run(self) -> None:
+        due_at = 0.0
         while True:
             await asyncio.sleep(_ROUND_SECONDS)
             is_quiet = monotonic() - self._written_at > QUIET_SECONDS
+            is_urgent = self._database.write_failed or not self._space.has_plenty()
+            if not (is_quiet or is_urgent or monotonic() >= due_at):
+                continue
+            due_at = monotonic() + _RARE_ROUND_SECONDS
             try:
                 async with self._working:
                     await self._round(is_quiet)

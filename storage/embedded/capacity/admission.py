@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 
+from fanq.core.api.errors import StoreUnavailable
 from fanq.core.runtime.ports import StoreUsage
 from fanq.storage.embedded.capacity import free_memory
 from fanq.storage.embedded.capacity.disk_space import DiskSpace
@@ -84,8 +86,17 @@ class EmbeddedCapacity:
             self._no_measurement_before = monotonic() + _REFUSAL_SECONDS
         else:
             self.allowance = allowance
-            self._expiry = asyncio.get_running_loop().call_later(_MEASUREMENT_SECONDS, self.stop)
+            loop = asyncio.get_running_loop()
+            self._expiry = loop.call_later(_MEASUREMENT_SECONDS, self._expire, allowance)
         return usage
+
+    def _expire(self, granted: int) -> None:
+        """While producers keep coming, measure between their calls, so that none waits for it."""
+        was_used = self.allowance < granted
+        self.stop()
+        if was_used:
+            with suppress(StoreUnavailable):  # the next producer measures, and is told
+                self.measure()
 
     def stop(self) -> None:
         """Forget the last measurement."""

@@ -60,6 +60,10 @@ class DiskSpace:
         owed = max(0, self._reserve_wanted() - self._reserve.size) + 2 * self._staged_bytes()
         return self._free + self.reusable_bytes() - owed - self.min_free
 
+    def has_plenty(self) -> bool:
+        """As of the last write, and so without asking the disk."""
+        return self._free >= _PLENTY + self.min_free
+
     def is_short(self) -> bool:
         return (self.room() or 0) < 0
 

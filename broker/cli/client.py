@@ -241,13 +241,13 @@ def is_no_such_queue(error: ApiError) -> bool:
 
 
 def _code_and_message(body: bytes) -> tuple[str, str]:
-    from xml.etree import ElementTree
-
     try:
         if body.startswith(b"{"):
             error = json.loads(body)
             code = error.get("__type") or error.get("code", "")
             return code, error.get("message") or error.get("Message", "")
+        from xml.etree import ElementTree
+
         root = ElementTree.fromstring(body)
         return root.findtext(".//{*}Code", ""), root.findtext(".//{*}Message", "")
     except (ValueError, SyntaxError):

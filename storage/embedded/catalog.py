@@ -29,6 +29,7 @@ async def write_catalog(
                 connection.execute(
                     "REPLACE INTO catalog VALUES (?, ?, ?, ?)", (kind, key, id, sealed)
                 )
-        database.set_meta("catalog_version", version)
+        # Unlike `set_meta`, this leaves the index alone, and so writes one page less.
+        connection.execute("UPDATE meta SET value = ? WHERE name = 'catalog_version'", (version,))
 
     await database.write(write, synced)

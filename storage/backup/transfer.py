@@ -1,6 +1,7 @@
 """Turns a store into the parts of a backup, and back. No one else may use the store meanwhile."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import TypeVar
 
 from fanq.core.api.errors import SetupError
@@ -22,6 +23,7 @@ _PAGE = 200
 """Items that are read at once, and are in memory together."""
 _PART_BYTES = 16 * 2**20
 """A page of large items is split, or it could be longer than a frame may be."""
+_size = attrgetter("message.size")
 
 
 async def is_empty(store: BackupStore) -> bool:
@@ -53,7 +55,8 @@ async def export_parts(store: BackupStore) -> AsyncIterator[Part]:
     for queue in store.catalog.all(Queue).values():
         after = 0
         while entries := await store.peek(queue, after, _PAGE):
-            for run in batches(entries, lambda entry: entry.message.size):
+            fits = sum(map(_size, entries)) < _PART_BYTES
+            for run in [entries] if fits else batches(entries, _size):
                 yield EntriesPart(queue.arn, run)
             after = entries[-1].sequence
     for row in rows:

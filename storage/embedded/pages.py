@@ -93,7 +93,7 @@ class Pages:
     def message(self, slot: Slot) -> Message:
         messages = self._cache.get(slot.page)
         if not messages or slot.sequence not in messages:
-            messages = self._read(self._pages[slot.page])
+            messages = self._read(self._pages[slot.page], for_lease=slot.state == IN_FLIGHT)
             if slot.sequence not in messages:  # another page's row has taken this one's id
                 messages = self._read_damaged(self._pages[slot.page])
         if slot.state == IN_FLIGHT and not slot.receive_count:
@@ -166,11 +166,11 @@ class Pages:
         data = self._database.cipher.seal(_encode(value))
         return f"REPLACE INTO {table} VALUES (?, ?)", (page_id, data)
 
-    def _read(self, page: Page) -> _Messages:
+    def _read(self, page: Page, *, for_lease: bool) -> _Messages:
         self._uncache(page)
-        # With the cache full, the page may well leave it before most of its messages are wanted.
+        # With the cache full, the page may well leave it before most of its messages are leased.
         is_full = self._cached_blocks + page.blocks > _CACHED_BLOCKS
-        decode = _split_messages if is_full else recovery.decode_messages
+        decode = _split_messages if is_full and for_lease else recovery.decode_messages
         messages: _Messages
         while self._cached_blocks > _CACHED_BLOCKS:  # first, so that its memory is used again
             self._uncache(self._pages[next(iter(self._cache))])

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import chain, dropwhile, islice
 
 from fanq.storage.embedded.memory.slot import Slot
 
@@ -57,8 +58,9 @@ class Index:
 
     def after(self, sequence: int) -> Iterator[Slot]:
         start = max(bisect_right(self._starts, sequence) - 1, 0)
-        for place in range(start, len(self._chunks)):
-            yield from (slot for slot in self._chunks[place].values() if slot.sequence > sequence)
+        first, later = self._chunks[start], map(dict.values, islice(self._chunks, start + 1, None))
+        rest_of_first = map(first.__getitem__, dropwhile(sequence.__ge__, first))
+        return chain(rest_of_first, chain.from_iterable(later))
 
     def __reversed__(self) -> Iterator[Slot]:
         for chunk in reversed(self._chunks):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from time import perf_counter
 
+from fanq.core.api.errors import StoreUnavailable
 from fanq.core.runtime.clock import Clock
 from fanq.core.runtime.log import log
 from fanq.storage.embedded.capacity.disk_space import DiskSpace
@@ -110,6 +111,8 @@ class Disk:
             return self._write_transaction(iter(self.records.take_staged()), None)
         self._syncing_queues, journal.changed_queues = journal.changed_queues, set()
         size, position = journal.staged_blocks * BLOCK_BYTES, self._state.position()
+        if self._state.room.has_admitted_more():
+            self._keep_reserve_from_producers(size)
         step_bytes = self._checkpoints.due_bytes() if self._checkpoints.current else None
         if step_bytes is not None or size > _LARGE_COMMIT_BYTES:
             self._space.before_write(size + 2 * (step_bytes or 0))
@@ -120,6 +123,12 @@ class Disk:
             return journal.take_row(position)
         statements = chain(journal.take_staged(position), self.records.take_staged())
         return self._write_transaction(statements, step_bytes)
+
+    def _keep_reserve_from_producers(self, size: int) -> None:
+        """Another program may have filled the disk since they were admitted."""
+        if self._space.may_need_reserve(size if size > _LARGE_COMMIT_BYTES else 0):
+            self._state.room.stop()
+            raise StoreUnavailable("The broker's disk has just filled up.")
 
     def _write_transaction(
         self, statements: Iterator[Statement], step_bytes: int | None

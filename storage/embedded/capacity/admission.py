@@ -35,6 +35,8 @@ class EmbeddedCapacity:
         """`stored` gives the number of messages and their bytes."""
         self.allowance = 0
         """Bytes that may be added before the next measurement. Whoever adds some subtracts them."""
+        self._allowance_before = 0
+        self._has_admitted = False
         self.disk: DiskSpace | None = None
         self._options = options
         self._stored = stored
@@ -85,7 +87,7 @@ class EmbeddedCapacity:
         if usage.refusal:
             self._no_measurement_before = monotonic() + _REFUSAL_SECONDS
         else:
-            self.allowance = allowance
+            self.allowance = self._allowance_before = allowance
             loop = asyncio.get_running_loop()
             self._expiry = loop.call_later(_MEASUREMENT_SECONDS, self._expire, allowance)
         return usage
@@ -100,9 +102,16 @@ class EmbeddedCapacity:
 
     def stop(self) -> None:
         """Forget the last measurement."""
-        self.allowance, self._no_measurement_before = 0, 0.0
+        self._has_admitted = self.has_admitted_more()
+        self.allowance, self._allowance_before, self._no_measurement_before = 0, 0, 0.0
         if self._expiry:
             self._expiry.cancel()
+
+    def has_admitted_more(self) -> bool:
+        """Whether any of an allowance has been used since this was last asked."""
+        before, self._allowance_before = self._allowance_before, self.allowance
+        has_admitted, self._has_admitted = self._has_admitted, False
+        return has_admitted or (before > 0 and self.allowance < before)
 
     def is_nearly_full(self) -> bool:
         """Producers are refused, and half of the room that is kept for consumers is gone too."""

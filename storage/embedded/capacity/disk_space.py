@@ -88,6 +88,15 @@ class DiskSpace:
         self._measure_free()
         return not self._total or self._free + self._reserve.size + self.log_bytes() > size
 
+    def may_need_reserve(self, size: int = 0) -> bool:
+        """Whether half of `min_free` is gone too, and a write might take the reserve's space."""
+        if monotonic() < self._plenty_until and not size:
+            return False
+        self._measure_free()
+        if not (self._total and self.min_free) or self._free >= 2 * (_WORKING_BYTES + size):
+            return False
+        return self._free + self.reusable_bytes() < self.min_free // 2
+
     def before_write(self, size: int = 0) -> None:
         """Free what the write needs from the reserve. `size` is given for a large one."""
         if monotonic() < self._plenty_until and not size:

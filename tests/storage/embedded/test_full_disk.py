@@ -214,3 +214,27 @@ def test_producers_are_refused_before_memory_runs_out_and_accepted_after_a_drain
 
 def test_the_examples_do_what_the_page_shows(tmp_path):
     run_page("capacity.md", tmp_path)
+
+
+@pytest.mark.parametrize(("size", "receive_first"), [(LARGE, False), (LARGE, True), (MIB, False)])
+def test_producers_that_were_let_in_before_the_disk_filled_leave_the_reserve(
+    start, disk, size, receive_first
+):
+    broker = start()
+    queue = QueueClient(broker.client("sqs"), "jobs")
+    compact(broker)
+    queue.send("early")  # its measurement of the room is trusted for a second
+    disk.fill()
+    if receive_first:  # which frees the reserve
+        assert queue.receive(VisibilityTimeout=0)
+    refusals = []
+
+    def send_is_over_limit():
+        with pytest.raises(ClientError) as caught:
+            queue.send(text(0, size))
+        refusals.append(caught.value.response["ResponseMetadata"]["HTTPStatusCode"])
+        return caught.value.response["Error"]["Code"] == "OverLimit"
+
+    until(send_is_over_limit)
+    assert set(refusals) <= {503, 403}
+    assert drain(queue) == ["early"]

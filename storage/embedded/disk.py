@@ -23,6 +23,7 @@ from fanq.storage.embedded.state import MemoryState
 from fanq.storage.options import StoreOptions
 
 _LARGE_COMMIT_BYTES = 256 * 1024
+_RESERVE_CAN_SPARE_BYTES = 128 * 1024
 _CHECKPOINT_RETRY_SECONDS = 5
 _RELOAD_SECONDS = 1
 HUNG_SECONDS = 10
@@ -127,8 +128,10 @@ class Disk:
     def _keep_reserve_from_producers(self, size: int) -> None:
         """Another program may have filled the disk since they were admitted."""
         if self._space.may_need_reserve(size if size > _LARGE_COMMIT_BYTES else 0):
-            self._state.room.stop()
-            raise StoreUnavailable("The broker's disk has just filled up.")
+            self._state.room.stop()  # so the next producer measures, and is refused
+            # Failing a commit fails the consumers in it too, so one small commit is let through.
+            if size > _RESERVE_CAN_SPARE_BYTES:
+                raise StoreUnavailable("The broker's disk has just filled up.")
 
     def _write_transaction(
         self, statements: Iterator[Statement], step_bytes: int | None

@@ -216,7 +216,8 @@ def test_the_examples_do_what_the_page_shows(tmp_path):
     run_page("capacity.md", tmp_path)
 
 
-@pytest.mark.parametrize(("size", "receive_first"), [(LARGE, False), (LARGE, True), (MIB, False)])
+@pytest.mark.parametrize("receive_first", [False, True])
+@pytest.mark.parametrize("size", [100, 125_000, 200_000, MIB])
 def test_producers_that_were_let_in_before_the_disk_filled_leave_the_reserve(
     start, disk, size, receive_first
 ):
@@ -227,14 +228,22 @@ def test_producers_that_were_let_in_before_the_disk_filled_leave_the_reserve(
     disk.fill()
     if receive_first:  # which frees the reserve
         assert queue.receive(VisibilityTimeout=0)
-    refusals = []
+    accepted, statuses = [], []
 
     def send_is_over_limit():
-        with pytest.raises(ClientError) as caught:
+        try:
             queue.send(text(0, size))
-        refusals.append(caught.value.response["ResponseMetadata"]["HTTPStatusCode"])
-        return caught.value.response["Error"]["Code"] == "OverLimit"
+        except ClientError as error:
+            statuses.append(error.response["ResponseMetadata"]["HTTPStatusCode"])
+            return error.response["Error"]["Code"] == "OverLimit"
+        accepted.append(text(0, size))
+        return False
 
     until(send_is_over_limit)
-    assert set(refusals) <= {503, 403}
-    assert drain(queue) == ["early"]
+    assert sorted(drain(queue)) == sorted(["early", *accepted])
+    if size > 128 * 1024:
+        assert not accepted
+        assert set(statuses) <= {503, 403}
+    else:
+        assert statuses == [403]
+        assert "commit failed" not in broker.final_output()

@@ -6,6 +6,7 @@ budget, and waits if that is spent. Costs are in bytes.
 """
 
 import asyncio
+import gc
 from collections import deque
 from collections.abc import Iterator
 from typing import TypeAlias, TypeVar
@@ -28,6 +29,9 @@ _RENEWAL_BYTES = TURN_BYTES // 2
 RESTING_TURNS = 7
 """Turns before a spent budget is renewed. A call needs about as many to be read, run, synced and
 answered. With no call to serve, they pass in microseconds."""
+RENEWALS_PER_COLLECTION = 100
+"""Moving a backlog frees about as many objects as it makes, so Python starts no garbage collection,
+and the next one pauses for all that were made. Collecting along the way keeps each pause short."""
 
 
 class WorkBudget:
@@ -36,6 +40,7 @@ class WorkBudget:
         """Below `_RENEWAL_BYTES` only while a renewal is scheduled."""
         self._continuing: _Waiters = deque()
         self._starting: _Waiters = deque()
+        self._renewals = 0
 
     async def take(self, size: int, messages: int = 0, *, starting: bool = False) -> None:
         """Wait until the budget allows a step on `size` bytes and so many messages.
@@ -60,6 +65,9 @@ class WorkBudget:
             self._renew()
 
     def _renew(self) -> None:
+        self._renewals += 1
+        if self._renewals % RENEWALS_PER_COLLECTION == 0:
+            gc.collect(generation=0)
         self._left = TURN_BYTES
         while self._left > 0 and (waiters := self._continuing or self._starting):
             admitted, cost = waiters.popleft()

@@ -1,9 +1,16 @@
 import asyncio
+import gc
 from collections import Counter
 
 import pytest
 
-from fanq.core.runtime.work_budget import TURN_BYTES, ReadPacer, WorkBudget, runs
+from fanq.core.runtime.work_budget import (
+    RENEWALS_PER_COLLECTION,
+    TURN_BYTES,
+    ReadPacer,
+    WorkBudget,
+    runs,
+)
 from tests.support.turns import counting_turns
 
 
@@ -32,6 +39,17 @@ async def test_steps_larger_than_a_turn_go_one_to_a_turn_in_the_order_asked():
         await asyncio.gather(*map(job, range(5)))
     assert [name for name, _ in steps] == [0, 1, 2, 3, 4]
     assert len({number for _, number in steps}) == 5
+
+
+async def test_replacing_a_backlog_leaves_no_long_garbage_collection_for_later():
+    budget, steps = WorkBudget(), 50 * RENEWALS_PER_COLLECTION
+    backlog = [[] for _ in range(steps)]
+    gc.collect()
+    for position in range(steps):
+        await budget.take(TURN_BYTES)
+        backlog[position] = []
+    young = set(map(id, gc.get_objects(generation=0)))
+    assert len(young & set(map(id, backlog))) <= RENEWALS_PER_COLLECTION
 
 
 async def test_small_work_does_not_wait():

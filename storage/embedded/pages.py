@@ -105,6 +105,12 @@ class Pages:
             message = messages[slot.sequence]
         return _decode_message(message) if isinstance(message, Raw) else message
 
+    def passed(self, slots: list[Slot]) -> None:
+        """A reader that goes through a whole queue does not come back, so cache only its place."""
+        for page_id in {slot.page for slot in slots} - {slots[-1].page}:
+            if page := self._pages.get(page_id):
+                self._uncache(page)
+
     def abandon(self, queue_id: int) -> None:
         """The queue was emptied: its pages go with the next checkpoint."""
         self.outdated |= self._by_queue.pop(queue_id, set())

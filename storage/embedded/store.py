@@ -354,8 +354,11 @@ class EmbeddedStore:
     @_retry_without_lost_pages
     async def peek(self, queue: Queue, after: int, limit: int) -> list[Entry]:
         backlog, _ = await self._catch_up(queue)
-        slots = islice(backlog.slots.after(after), limit)
-        return await self._once_durable([self._state.entry(slot) for slot in slots], queue)
+        slots = list(islice(backlog.slots.after(after), limit))
+        entries = list(map(self._state.entry, slots))
+        if after and slots and self._state.journal:
+            self._state.journal.pages.passed(slots)
+        return await self._once_durable(entries, queue)
 
     @_retry_without_lost_pages
     async def groups(self, queue: Queue, after: str, limit: int) -> list[GroupStatus]:

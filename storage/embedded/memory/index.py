@@ -1,8 +1,8 @@
 """A queue's slots by sequence."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import chain, dropwhile, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 from fanq.storage.embedded.memory.slot import Slot
 
@@ -59,7 +59,10 @@ class Index:
     def after(self, sequence: int) -> Iterator[Slot]:
         start = max(bisect_right(self._starts, sequence) - 1, 0)
         first, later = self._chunks[start], map(dict.values, islice(self._chunks, start + 1, None))
-        rest_of_first = map(first.__getitem__, dropwhile(sequence.__ge__, first))
+        rest_of_first: Iterable[Slot] = first.values()
+        if sequence:
+            sequences = list(first)
+            rest_of_first = map(first.__getitem__, sequences[bisect_right(sequences, sequence) :])
         return chain(rest_of_first, chain.from_iterable(later))
 
     def __reversed__(self) -> Iterator[Slot]:

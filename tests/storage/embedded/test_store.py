@@ -56,6 +56,23 @@ async def test_groups_that_are_spread_over_many_pages_come_back_whole(
     assert len(rig.store._state.journal.pages._cache) <= (3 if cached_pages == 2 else 0)
 
 
+async def test_peeking_through_a_queue_reads_each_page_once_and_caches_few(
+    rig, frequent_checkpoints
+):
+    sent = [new_message(f"{n:01000}", "sender", rig.wall) for n in range(1000)]
+    await rig.store.enqueue(QUEUE, sent)
+    await rig.store.compact()
+    pages, statements, seen, after = rig.sql("SELECT id FROM page_messages"), [], [], 0
+    rig.store._database.connection.set_trace_callback(statements.append)
+    while entries := await rig.store.peek(QUEUE, after, 97):
+        seen += [entry.message for entry in entries]
+        after = entries[-1].sequence
+    assert seen == sent
+    reads = sum(each.startswith("SELECT data FROM page_messages") for each in statements)
+    assert reads == len(pages)
+    assert len(rig.store._state.journal.pages._cache) < len(pages) / 4
+
+
 async def test_paged_messages_that_keep_coming_back_are_read_from_disk_twice(
     rig, frequent_checkpoints
 ):

@@ -8,7 +8,7 @@ from time import monotonic
 from fanq.core.api.errors import StoreUnavailable
 from fanq.core.runtime.log import log
 from fanq.storage.embedded.capacity import compaction
-from fanq.storage.embedded.capacity.disk_space import DiskSpace
+from fanq.storage.embedded.capacity.disk_space import WORKING_BYTES, DiskSpace
 from fanq.storage.embedded.memory.slot import BLOCK_BYTES
 from fanq.storage.embedded.sqlite.database import SqliteDatabase
 from fanq.storage.embedded.state import MemoryState
@@ -89,9 +89,12 @@ class Reclaimer:
                 return
 
     async def _round(self, is_quiet: bool) -> None:
-        if self._database.write_failed and not await self._can_write():
-            return
         space, state = self._space, self._state
+        if self._database.write_failed and not await self._can_write():
+            if space.is_full_for_others() and space.reusable_bytes() > space.writable:
+                await self._give_back(may_block=False)  # the log needs the free pages' space
+                await self._can_write()
+            return
         if not (journal := state.journal):
             return
         drained = (self._peak_blocks - state.blocks) * BLOCK_BYTES
@@ -111,7 +114,11 @@ class Reclaimer:
             or (is_quiet and space.file_bytes() - space.live_bytes() > _WORTH_FREEING)
             or (space.writable < _WORTH_FREEING and reusable > space.writable)
         ):
-            await self._give_back(may_block=False)
+            if space.is_full_for_others():
+                # They may take all that is freed, and a rewrite frees what consumers need too.
+                await self._punch_holes(kept_bytes=WORKING_BYTES)
+            else:
+                await self._give_back(may_block=False)
             self._last_without_excess = monotonic()
         if is_quiet and space.log_bytes() > 2 * _WORTH_FREEING:
             await self._database.thread.run(self._database.truncate_log)
@@ -133,9 +140,9 @@ class Reclaimer:
         if can_rewrite():
             await thread.run(partial(compaction.rewrite, self._database, space))
 
-    async def _punch_holes(self) -> None:
+    async def _punch_holes(self, kept_bytes: int = 0) -> None:
         """Commits wait for each step, so a busy store that has room rests between them."""
-        steps, thread = compaction.punch_holes(self._database), self._database.thread
+        steps, thread = compaction.punch_holes(self._database, kept_bytes), self._database.thread
         started = monotonic()
         while await thread.run(lambda: next(steps, "ended") is None):
             now = monotonic()

@@ -11,6 +11,7 @@ from contextlib import suppress
 from time import monotonic
 
 from fanq.core.api.errors import StoreUnavailable
+from fanq.storage.embedded.capacity.working_space import PIECE_BYTES, allocate
 from fanq.storage.embedded.sqlite.database import LOG_SIZE_LIMIT, SqliteDatabase
 from fanq.storage.embedded.sqlite.file_format import PAGE_BYTES
 from fanq.storage.embedded.sqlite.reserve import Reserve
@@ -18,7 +19,7 @@ from fanq.storage.options import MIB, StoreOptions
 
 _MOST_MIN_FREE = 128 * MIB
 _MOST_RESERVE = 32 * MIB
-_WORKING_BYTES = MIB
+WORKING_BYTES = MIB
 """Enough for consumers' commits between two copies of the log into the database file."""
 _PLENTY = 4 * LOG_SIZE_LIMIT
 _PLENTY_SECONDS = 0.02
@@ -36,15 +37,21 @@ class DiskSpace:
         self._total = self._free = 0
         self._usual_log_limits = database.log_limits
         self._plenty_until = 0.0
+        self._keeps_log = self._has_allocated = False
         self._staged_bytes = staged_bytes
         self.writable = _PLENTY
         """What the log and the database file together can still grow by."""
         self.usable = _PLENTY
         """That, and the free pages within the database file."""
-        self.before_write()
-        if self._free < _WORKING_BYTES:
+        self._measure_free()
+        if self._free < WORKING_BYTES:
             with suppress(StoreUnavailable):
                 database.truncate_log()
+        # Take back what opening the store has freed, before another program does.
+        if self._total and self._free < 8 * WORKING_BYTES:
+            with suppress(StoreUnavailable):
+                self.refill_reserve(may_shrink=False, take_all=True)
+        self.before_write()
 
     @property
     def min_free(self) -> int:
@@ -84,6 +91,10 @@ class DiskSpace:
     def log_bytes(self) -> int:
         return self._allocated("fanq.db-wal")
 
+    def is_full_for_others(self) -> bool:
+        """Whether the reserve had to be moved into the store's files, and little is free since."""
+        return self._has_allocated and self._free < 4 * WORKING_BYTES
+
     def can_write(self, size: int) -> bool:
         self._measure_free()
         return not self._total or self._free + self._reserve.size + self.log_bytes() > size
@@ -93,31 +104,47 @@ class DiskSpace:
         if monotonic() < self._plenty_until and not size:
             return False
         self._measure_free()
-        if not (self._total and self.min_free) or self._free >= 2 * (_WORKING_BYTES + size):
+        if not (self._total and self.min_free) or self._free >= 2 * (WORKING_BYTES + size):
             return False
         return self._free + self.reusable_bytes() < self.min_free // 2
 
-    def before_write(self, size: int = 0) -> None:
-        """Free what the write needs from the reserve. `size` is given for a large one."""
+    def before_write(self, size: int = 0, *, to_keep: bool = True) -> None:
+        """Free what the write needs from the reserve. `size` is given for a large one.
+
+        With `to_keep`, the space stays in the store's files after the write.
+        """
         if monotonic() < self._plenty_until and not size:
             return
         self._measure_free()
         if self._free >= _PLENTY + size or not self._total:
             self._plenty_until = monotonic() + _PLENTY_SECONDS
+            self._has_allocated = False
             self.writable = self.usable = max(self._free, _PLENTY)
         else:
             log, reusable = self.log_bytes(), self.reusable_bytes()
-            needed = _WORKING_BYTES + size
-            lacking = max(0, needed - log) + max(0, needed - reusable) - self._free
             self.writable = max(0, self._free + self._reserve.size + log + min(0, reusable))
             self.usable = self.writable + max(0, reusable)
-            if lacking > 0:
+            needed = WORKING_BYTES + size
+            lacking = max(0, needed - log) + max(0, needed - reusable) - self._free
+            if lacking > 0 and not (to_keep and self._allocate(needed)):
                 self._reserve.resize(self._reserve.size - lacking)
         self._limit_log()
 
-    def refill_reserve(self, *, may_shrink: bool = True) -> None:
+    def _allocate(self, size: int) -> bool:
+        """On a disk that another program has filled. False if freeing the space has to do."""
+        if self._free < WORKING_BYTES and self._free + self._reserve.size >= PIECE_BYTES:
+            with suppress(OSError, StoreUnavailable):
+                # Somewhat more, so that the next commits find enough.
+                if allocate(self._database, self._reserve, size + WORKING_BYTES // 2):
+                    self._has_allocated = True
+                    return True
+        return False
+
+    def refill_reserve(self, *, may_shrink: bool = True, take_all: bool = False) -> None:
         self._measure_free()
-        spare = max(0, self._free - 2 * _WORKING_BYTES)
+        spare = self._free
+        if not (take_all or self.is_full_for_others()):
+            spare = max(0, spare - 2 * WORKING_BYTES)
         size = min(self._reserve_wanted(), self._reserve.size + spare)
         if may_shrink or size > self._reserve.size:
             self._reserve.resize(size)
@@ -131,12 +158,17 @@ class DiskSpace:
     def _limit_log(self) -> None:
         """Keep the log short enough to copy into the file, or it could never be emptied."""
         size = self.writable // 16
-        if self._free < 16 * _WORKING_BYTES:
-            size = min(size, _WORKING_BYTES // 2)
+        if self._free < 16 * WORKING_BYTES:
+            size = min(size, WORKING_BYTES // 2)
         usual_pages, usual_bytes = self._usual_log_limits
         pages = min(2 ** (size // PAGE_BYTES // 2).bit_length(), usual_pages)
-        if pages != self._database.log_limits[0]:
-            file_bytes = usual_bytes if pages == usual_pages else self.writable // 4
+        # Cutting the log frees its space for others too, so that waits until the file needs it.
+        keeps_log = (
+            self.is_full_for_others() and self.usable - self.log_bytes() > WORKING_BYTES // 4
+        )
+        if (pages, keeps_log) != (self._database.log_limits[0], self._keeps_log):
+            self._keeps_log = keeps_log
+            file_bytes = usual_bytes if pages == usual_pages or keeps_log else self.writable // 4
             self._database.limit_log(pages, file_bytes)
             with suppress(StoreUnavailable):  # so that the next commit starts the log anew
                 self._database.copy_log_to_file()

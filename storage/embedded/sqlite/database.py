@@ -249,8 +249,9 @@ class SqliteDatabase:
         return self._connection
 
     def prepare_write(self) -> None:
-        self._changes_at_begin = self.connection.total_changes
+        connection = self.connection
         self.before_write()
+        self._changes_at_begin = connection.total_changes
 
     def commit(self, last: Statement = COMMIT) -> None:
         """A lone statement needs no `begin`: call `prepare_write`, and give it as `last`."""
@@ -300,6 +301,16 @@ class SqliteDatabase:
         """False if an export still reads an older state, so that a part of the log has to stay."""
         [(busy, frames, copied)] = self.rows("PRAGMA wal_checkpoint")
         return not busy and frames == copied
+
+    def write_free_pages(self, size: int) -> None:
+        """Write this much to pages that end up free, if the disk allows. No data changes."""
+        execute = self.connection.execute
+        with suppress(sqlite3.Error):
+            execute("BEGIN")
+            execute("INSERT INTO meta VALUES ('padding', zeroblob(?))", (size,))
+            execute("DELETE FROM meta WHERE name = 'padding'")
+            execute("COMMIT")
+        self.roll_back()
 
     def truncate_log(self) -> None:
         """Empty the WAL, unless an export is reading: waiting for that would stall every call."""

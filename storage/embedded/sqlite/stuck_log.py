@@ -32,13 +32,11 @@ def empty_stuck_log(folder: Path) -> None:
         needed = _SPARE_BYTES + (wal.stat().st_size if wal.exists() else 0)
         if free_bytes(folder) >= needed:
             return
-        reserve = Reserve(folder)
-        reserve.resize(reserve.size - needed)
-        if not wal.exists():
-            return
         from fanq.storage.embedded.sqlite.wal import committed_frames
 
-        frames = committed_frames(wal)
+        frames, reserve = committed_frames(wal) if wal.exists() else 0, Reserve(folder)
+        # No more than it takes, since whatever filled the disk may still be writing.
+        reserve.resize(reserve.size - _SPARE_BYTES - frames * PAGE_BYTES)
         if frames * PAGE_BYTES <= free_bytes(folder):
             return
         with wal.open("r+b", buffering=0) as source:

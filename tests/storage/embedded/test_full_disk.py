@@ -125,6 +125,30 @@ def test_consumers_and_dead_letters_go_on_when_another_program_fills_the_disk(st
     assert sorted(drain(dead)) == sent
 
 
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(("count", "size"), [(300, 200), (4000, 500), (60, LARGE)])
+def test_consumers_go_on_while_another_program_takes_all_that_is_freed(
+    start, disk, count, size, restart
+):
+    broker = start()
+    queue = QueueClient(broker.client("sqs"), "jobs")
+    sent, found = [text(n, size) for n in range(count)], []
+    queue.send_all(sent)
+    compact(broker)
+    queue.sqs.meta.events.register("before-send", lambda **_: disk.fill())
+    while messages := queue.receive():
+        found += bodies(messages)
+        entries = [{"Id": m["MessageId"], "ReceiptHandle": m["ReceiptHandle"]} for m in messages]
+        assert "Failed" not in queue.delete_message_batch(Entries=entries)
+        if restart and len(found) >= count // 3:
+            broker.kill()
+            broker, restart = start(), False
+            queue.sqs = broker.client("sqs")
+            queue.sqs.meta.events.register("before-send", lambda **_: disk.fill())
+    assert found == sent
+    assert "commit failed" not in broker.final_output()
+
+
 @pytest.mark.parametrize("size", [500, LARGE])
 @pytest.mark.parametrize("way_out", ["drain", "purge"])
 def test_a_store_with_no_reserve_and_not_a_byte_free_can_be_worked_free(

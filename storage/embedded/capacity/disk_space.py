@@ -93,6 +93,8 @@ class DiskSpace:
 
     def is_full_for_others(self) -> bool:
         """Whether the reserve had to be moved into the store's files, and little is free since."""
+        if self._has_allocated:
+            self._measure_free()
         return self._has_allocated and self._free < 4 * WORKING_BYTES
 
     def can_write(self, size: int) -> bool:

@@ -117,6 +117,8 @@ class Reclaimer:
             if space.is_full_for_others():
                 # They may take all that is freed, and a rewrite frees what consumers need too.
                 await self._punch_holes(kept_bytes=WORKING_BYTES)
+                if not space.is_full_for_others():  # look again later, whether it stays free
+                    self._written_at = monotonic()
             else:
                 await self._give_back(may_block=False)
             self._last_without_excess = monotonic()

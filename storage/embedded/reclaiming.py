@@ -66,8 +66,11 @@ class Reclaimer:
         async with self._working:
             await self._checkpoint()
             self._state.check()
-            await self._give_back(may_block=may_block)
-            await self._database.thread.run(self._database.truncate_log)
+            if self._space.is_full_for_others() and not may_block:
+                await self._give_back_surplus()
+            else:
+                await self._give_back(may_block=may_block)
+                await self._database.thread.run(self._database.truncate_log)
             self._space.refill_reserve()
 
     async def _run(self) -> None:
@@ -91,8 +94,8 @@ class Reclaimer:
     async def _round(self, is_quiet: bool) -> None:
         space, state = self._space, self._state
         if self._database.write_failed and not await self._can_write():
-            if space.is_full_for_others() and space.reusable_bytes() > space.writable:
-                await self._give_back(may_block=False)  # the log needs the free pages' space
+            if space.log_lacks_room():
+                await self._give_back(may_block=False)
                 await self._can_write()
             return
         if not (journal := state.journal):
@@ -115,14 +118,11 @@ class Reclaimer:
             or (space.writable < _WORTH_FREEING and reusable > space.writable)
         ):
             if space.is_full_for_others():
-                # They may take all that is freed, and a rewrite frees what consumers need too.
-                await self._punch_holes(kept_bytes=WORKING_BYTES)
-                if not space.is_full_for_others():  # look again later, whether it stays free
-                    self._written_at = monotonic()
+                await self._give_back_surplus()
             else:
                 await self._give_back(may_block=False)
             self._last_without_excess = monotonic()
-        if is_quiet and space.log_bytes() > 2 * _WORTH_FREEING:
+        if is_quiet and space.log_bytes() > 2 * _WORTH_FREEING and not space.is_full_for_others():
             await self._database.thread.run(self._database.truncate_log)
         # A busy store's size swings with each checkpoint, and the reserve need not follow.
         space.refill_reserve(may_shrink=is_quiet or space.is_short())
@@ -141,6 +141,12 @@ class Reclaimer:
             await self._punch_holes()
         if can_rewrite():
             await thread.run(partial(compaction.rewrite, self._database, space))
+
+    async def _give_back_surplus(self) -> None:
+        """Another program may take all that is freed, so keep what consumers need."""
+        await self._punch_holes(kept_bytes=WORKING_BYTES)
+        if not self._space.is_full_for_others():
+            self.note_write()  # so that a later round sees whether the space has stayed free
 
     async def _punch_holes(self, kept_bytes: int = 0) -> None:
         """Commits wait for each step, so a busy store that has room rests between them."""

@@ -91,6 +91,10 @@ class DiskSpace:
     def log_bytes(self) -> int:
         return self._allocated("fanq.db-wal")
 
+    def log_lacks_room(self) -> bool:
+        """Whether only the file's free pages can still make room for the log."""
+        return self.writable < min(WORKING_BYTES, self.reusable_bytes())
+
     def is_full_for_others(self) -> bool:
         """Whether the reserve had to be moved into the store's files, and little is free since."""
         if self._has_allocated:
@@ -128,7 +132,11 @@ class DiskSpace:
             self.usable = self.writable + max(0, reusable)
             needed = WORKING_BYTES + size
             lacking = max(0, needed - log) + max(0, needed - reusable) - self._free
-            if lacking > 0 and not (to_keep and self._allocate(needed)):
+            # Free pages may seem enough, and yet those that SQLite picks may be holes.
+            is_in_doubt = not self._has_allocated or self._database.write_failed
+            if to_keep and (lacking > 0 or is_in_doubt) and self._allocate(needed):
+                lacking = 0
+            if lacking > 0:
                 self._reserve.resize(self._reserve.size - lacking)
         self._limit_log()
 

@@ -4,12 +4,15 @@ The program that filled the disk may still be writing, and would take space that
 Here the reserve is freed in small pieces, and each is taken again at once.
 """
 
+import os
 from itertools import zip_longest
+from pathlib import Path
 
+from fanq.core.api.errors import StoreUnavailable
 from fanq.storage.embedded.sqlite import free_pages
 from fanq.storage.embedded.sqlite.database import SqliteDatabase
 from fanq.storage.embedded.sqlite.disk_blocks import preallocate
-from fanq.storage.embedded.sqlite.file_format import FRAME_BYTES, PAGE_BYTES
+from fanq.storage.embedded.sqlite.file_format import FRAME_BYTES, LOG_HEADER_BYTES, PAGE_BYTES
 from fanq.storage.embedded.sqlite.reserve import Reserve, free_bytes
 
 PIECE_BYTES = 64 * 1024
@@ -23,7 +26,7 @@ def allocate(database: SqliteDatabase, reserve: Reserve, size: int) -> bool:
     False if the file system cannot do that, or an export is reading.
     """
     file, wanted = database.descriptor, size // PAGE_BYTES
-    if not (preallocate(file, 0, PAGE_BYTES) and database.copy_log_to_file()):
+    if not preallocate(file, 0, PAGE_BYTES):
         return False
 
     def take(descriptor: int, offset: int, length: int) -> bool:
@@ -35,12 +38,22 @@ def allocate(database: SqliteDatabase, reserve: Reserve, size: int) -> bool:
                 return False
         return True
 
+    log_path = database.folder / "fanq.db-wal"
+    [(end,)] = database.rows("PRAGMA page_count")
+    try:
+        is_copied = database.copy_log_to_file()
+    except StoreUnavailable:  # some of its pages are holes in the file, or lie past its end
+        for page in _pages_in_log(log_path):
+            if 0 < page <= end:
+                take(file, free_pages.offset_of(page), PAGE_BYTES)
+        is_copied = database.copy_log_to_file()
+    if not is_copied:
+        return False
     pages = _next_free_pages(file, wanted)
     listed = len(pages)
-    [(end,)] = database.rows("PRAGMA page_count")
     pages += range(end + 1, end + 1 + wanted - listed)
     taken = 0
-    with (database.folder / "fanq.db-wal").open("r+b") as log:
+    with log_path.open("r+b") as log:
         for page, frame in zip_longest(pages, range(wanted)):
             if frame is not None and not take(log.fileno(), frame * FRAME_BYTES, FRAME_BYTES):
                 break
@@ -52,6 +65,13 @@ def allocate(database: SqliteDatabase, reserve: Reserve, size: int) -> bool:
         database.write_free_pages((taken - _OTHER_PAGES) * (PAGE_BYTES - 4))
         database.copy_log_to_file()
     return True
+
+
+def _pages_in_log(path: Path) -> set[int]:
+    """Those of outdated frames too."""
+    with path.open("rb") as log:
+        frames = range(LOG_HEADER_BYTES, os.fstat(log.fileno()).st_size, FRAME_BYTES)
+        return {int.from_bytes(os.pread(log.fileno(), 4, offset)) for offset in frames}
 
 
 def _next_free_pages(descriptor: int, wanted: int) -> list[int]:

@@ -189,7 +189,8 @@ class SqliteDatabase:
         except sqlite3.DatabaseError as error:
             self._note_corruption(error)
             kind = Corrupt if is_corruption(error) else Unreadable
-            raise kind(f"The store cannot be read: {error}.") from error
+            verb = "written" if "full" in str(error) else "read"  # a checkpoint is a query too
+            raise kind(f"The store cannot be {verb}: {error}.") from error
 
     def synced_rows(self, query: str, *parameters: object) -> list[Any]:
         """As `rows`, but it does not wait for a commit in the write thread, and may not see it."""

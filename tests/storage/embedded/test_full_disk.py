@@ -149,6 +149,35 @@ def test_consumers_go_on_while_another_program_takes_all_that_is_freed(
     assert "commit failed" not in broker.final_output()
 
 
+def test_compact_on_a_full_disk_keeps_what_consumers_need(start, disk):
+    broker = start()
+    queue = QueueClient(broker.client("sqs"), "jobs")
+    sent = [text(n, 2000) for n in range(1000)]
+    queue.send_all(sent)
+    compact(broker)
+    for _ in range(5):
+        disk.fill()
+        compact(broker)
+        assert (disk.path / "data/fanq.db-wal").stat().st_blocks * 512 > MIB
+    disk.fill()
+    assert drain(queue) == sent
+
+
+def test_consumers_go_on_when_free_pages_hide_what_the_log_needs(serve, tmp_path):
+    """The file's free pages have disk blocks, but the new pages in the log have none."""
+    with SmallDisk(tmp_path / "disk", 256) as disk:
+        broker = serve("--data-dir", disk.mount_point / "data", wrapper=disk.enter)
+        purged, kept = (QueueClient(broker.client("sqs"), name) for name in ("purged", "kept"))
+        sent, reserve = [text(n, 4000) for n in range(300)], disk.path / "data/fanq.reserve"
+        purged.send_all([text(n, 50_000) for n in range(70)])
+        compact(broker)
+        kept.send_all(sent)
+        purged.purge_queue()
+        until(lambda: reserve.stat().st_size <= 3 * MIB)  # it follows the store's size
+        disk.fill()
+        assert drain(kept) == sent
+
+
 @pytest.mark.parametrize("size", [500, LARGE])
 @pytest.mark.parametrize("way_out", ["drain", "purge"])
 def test_a_store_with_no_reserve_and_not_a_byte_free_can_be_worked_free(

@@ -14,7 +14,7 @@ _QUIET_TURNS = 4
 """A request takes one turn of the loop to be read, and another to reach its batch."""
 
 
-class Batch:
+class CallBatch:
     __slots__ = ("answers", "requests", "room", "shared_answers")
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Batch:
 
 class WaitingCalls:
     def __init__(self) -> None:
-        self.batches: deque[Batch] = deque()
+        self.batches: deque[CallBatch] = deque()
         self._arrivals = 0
         self._new_answer = asyncio.get_running_loop().create_future
 
@@ -52,7 +52,7 @@ class WaitingCalls:
         """Calls with the same `outcome_key`, other than None, share an answer within a batch."""
         self._arrivals += 1
         if not self.batches or self.batches[-1].room <= 0:
-            self.batches.append(Batch())
+            self.batches.append(CallBatch())
         batch = self.batches[-1]
         if outcome_key is None:
             answer = self._new_answer()

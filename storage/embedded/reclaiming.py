@@ -66,7 +66,7 @@ class Reclaimer:
         async with self._working:
             await self._checkpoint()
             self._state.check()
-            if self._space.is_full_for_others() and not may_block:
+            if self._space.is_filled_by_others() and not may_block:
                 await self._give_back_surplus()
             else:
                 await self._give_back(may_block=may_block)
@@ -117,12 +117,12 @@ class Reclaimer:
             or (is_quiet and space.file_bytes() - space.live_bytes() > _WORTH_FREEING)
             or (space.writable < _WORTH_FREEING and reusable > space.writable)
         ):
-            if space.is_full_for_others():
+            if space.is_filled_by_others():
                 await self._give_back_surplus()
             else:
                 await self._give_back(may_block=False)
             self._last_without_excess = monotonic()
-        if is_quiet and space.log_bytes() > 2 * _WORTH_FREEING and not space.is_full_for_others():
+        if is_quiet and space.log_bytes() > 2 * _WORTH_FREEING and not space.is_filled_by_others():
             await self._database.thread.run(self._database.truncate_log)
         # A busy store's size swings with each checkpoint, and the reserve need not follow.
         space.refill_reserve(may_shrink=is_quiet or space.is_short())
@@ -145,7 +145,7 @@ class Reclaimer:
     async def _give_back_surplus(self) -> None:
         """Another program may take all that is freed, so keep what consumers need."""
         await self._punch_holes(kept_bytes=WORKING_BYTES)
-        if not self._space.is_full_for_others():
+        if not self._space.is_filled_by_others():
             self.note_write()  # so that a later round sees whether the space has stayed free
 
     async def _punch_holes(self, kept_bytes: int = 0) -> None:

@@ -31,7 +31,7 @@ def rewrite(database: SqliteDatabase, space: DiskSpace) -> None:
     """Shorten the file to its live data, in one transaction."""
     live = space.live_bytes()
     database.truncate_log()
-    space.before_write(live, to_keep=False)
+    space.before_write(live, keep_space=False)
     # A container may have no folder for temporary files.
     in_memory = live <= 2 * QUICK_REWRITE_BYTES
     database.rows(f"PRAGMA temp_store = {'MEMORY' if in_memory else 'DEFAULT'}")
@@ -75,7 +75,6 @@ def _next_leaves(
     descriptor: int, done_through: dict[int, float], kept_bytes: int
 ) -> tuple[int, list[int]] | None:
     """The first trunk with work left, and its pages that are left, in order."""
-
     for trunk, count in free_pages.trunks(descriptor):
         if kept_bytes > 0:
             kept_bytes -= count * PAGE_BYTES

@@ -95,7 +95,7 @@ class DiskSpace:
         """Whether only the file's free pages can still make room for the log."""
         return self.writable < min(WORKING_BYTES, self.reusable_bytes())
 
-    def is_full_for_others(self) -> bool:
+    def is_filled_by_others(self) -> bool:
         """Whether the reserve had to be moved into the store's files, and little is free since."""
         if self._has_allocated:
             self._measure_free()
@@ -114,10 +114,10 @@ class DiskSpace:
             return False
         return self._free + self.reusable_bytes() < self.min_free // 2
 
-    def before_write(self, size: int = 0, *, to_keep: bool = True) -> None:
+    def before_write(self, size: int = 0, *, keep_space: bool = True) -> None:
         """Free what the write needs from the reserve. `size` is given for a large one.
 
-        With `to_keep`, the space stays in the store's files after the write.
+        With `keep_space`, the space stays in the store's files after the write.
         """
         if monotonic() < self._plenty_until and not size:
             return
@@ -134,14 +134,14 @@ class DiskSpace:
             lacking = max(0, needed - log) + max(0, needed - reusable) - self._free
             # Free pages may seem enough, and yet those that SQLite picks may be holes.
             is_in_doubt = not self._has_allocated or self._database.write_failed
-            if to_keep and (lacking > 0 or is_in_doubt) and self._allocate(needed):
+            if keep_space and (lacking > 0 or is_in_doubt) and self._allocate(needed):
                 lacking = 0
             if lacking > 0:
                 self._reserve.resize(self._reserve.size - lacking)
         self._limit_log()
 
     def _allocate(self, size: int) -> bool:
-        """On a disk that another program has filled. False if freeing the space has to do."""
+        """On a disk that another program has filled. If False, the caller only frees the space."""
         if self._free < WORKING_BYTES and self._free + self._reserve.size >= PIECE_BYTES:
             with suppress(OSError, StoreUnavailable):
                 # Somewhat more, so that the next commits find enough.
@@ -153,7 +153,7 @@ class DiskSpace:
     def refill_reserve(self, *, may_shrink: bool = True, take_all: bool = False) -> None:
         self._measure_free()
         spare = self._free
-        if not (take_all or self.is_full_for_others()):
+        if not (take_all or self.is_filled_by_others()):
             spare = max(0, spare - 2 * WORKING_BYTES)
         size = min(self._reserve_wanted(), self._reserve.size + spare)
         if may_shrink or size > self._reserve.size:
@@ -174,7 +174,7 @@ class DiskSpace:
         pages = min(2 ** (size // PAGE_BYTES // 2).bit_length(), usual_pages)
         # Cutting the log frees its space for others too, so that waits until the file needs it.
         keeps_log = (
-            self.is_full_for_others() and self.usable - self.log_bytes() > WORKING_BYTES // 4
+            self.is_filled_by_others() and self.usable - self.log_bytes() > WORKING_BYTES // 4
         )
         if (pages, keeps_log) != (self._database.log_limits[0], self._keeps_log):
             self._keeps_log = keeps_log

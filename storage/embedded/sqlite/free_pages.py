@@ -8,6 +8,7 @@ import os
 import struct
 from collections.abc import Iterator
 
+from fanq.storage.embedded.sqlite.database import Corrupt
 from fanq.storage.embedded.sqlite.file_format import FIRST_TRUNK_OFFSET, PAGE_BYTES
 
 
@@ -29,4 +30,7 @@ def offset_of(page: int) -> int:
 
 
 def _numbers(descriptor: int, offset: int, count: int) -> tuple[int, ...]:
-    return struct.unpack(f">{count}I", os.pread(descriptor, 4 * count, offset))
+    data = os.pread(descriptor, min(4 * count, PAGE_BYTES - offset % PAGE_BYTES), offset)
+    if len(data) < 4 * count:  # they would reach past their page, or past the file's end
+        raise Corrupt("The store cannot be read: its list of free pages is damaged.")
+    return struct.unpack(f">{count}I", data)
